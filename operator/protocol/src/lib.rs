@@ -1,0 +1,50 @@
+//! What the operator and the agent say to each other: access tokens, the agent's command line and
+//! its HTTP API.
+
+pub mod boot;
+#[cfg(feature = "client")]
+pub mod client;
+pub mod launch;
+pub mod token;
+
+use serde::{Deserialize, Serialize};
+
+/// The agent's routes. All but [`HEALTH`](routes::HEALTH) need a token.
+pub mod routes {
+    /// `GET`: a [`Health`](crate::Health).
+    pub const HEALTH: &str = "/.sandyard/health";
+    /// `GET`, any scope: an [`Info`](crate::Info).
+    pub const INFO: &str = "/.sandyard/v1/info";
+    /// `PUT`, admin scope: takes a [`Config`](crate::boot::Config) and answers like [`BOOT`], or
+    /// with 409 if its generation is not newer than the one held.
+    pub const CONFIG: &str = "/.sandyard/v1/config";
+    /// `GET`, admin scope: a [`Report`](crate::boot::Report). While the boot runs, the answer waits
+    /// up to [`LINGER`](crate::boot::LINGER) for it to end.
+    pub const BOOT: &str = "/.sandyard/v1/boot";
+}
+
+/// Open to anyone who knows the VM's address, so it says nothing about what is inside.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Health {
+    /// Random, and new each time the agent starts.
+    pub boot_id: String,
+    /// The [fingerprint](token::Trust::fingerprint) of what the gate trusts.
+    pub trust: String,
+    /// The generation of the config held in memory, or 0 before the first.
+    pub generation: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Info {
+    pub version: String,
+    pub audience: String,
+    pub boot_id: String,
+}
+
+/// The body of every answer that is not a success.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ErrorBody {
+    pub error: String,
+}

@@ -1,0 +1,136 @@
+//! VMs as every vendor is made to describe them.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use flate2::Compression;
+use flate2::write::GzEncoder;
+use jiff::Timestamp;
+
+use crate::Tags;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Vm {
+    /// What the vendor's own tools call it.
+    pub id: String,
+    /// `None` if it is not one of Sandyard's.
+    pub tags: Option<Tags>,
+    pub state: State,
+    /// Tells the current boot, or the last one, from all others. A list may leave it out, but then
+    /// gives a `url` that changes with each boot.
+    pub boot: Option<String>,
+    /// Where the launch's port is reached. A list may leave it out, and so may a stopped VM.
+    pub url: Option<String>,
+    /// When the vendor will stop it, while it runs on a lease.
+    pub lease_ends: Option<Timestamp>,
+    /// The snapshot that the vendor holds as current, where a stop makes one by itself.
+    pub snapshot: Option<String>,
+    /// The snapshot from which this boot started. A list may leave it out.
+    pub booted_from: Option<String>,
+    pub image: Option<String>,
+    pub size: Size,
+    pub region: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum State {
+    Starting,
+    Running,
+    /// Frozen, with its memory kept.
+    Paused,
+    Stopping,
+    Stopped,
+    /// A state that this version does not know. It is waited out, and never acted upon.
+    Unknown,
+}
+
+/// A part left out is the vendor's choice, or a golden's.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Size {
+    pub millicpus: Option<u64>,
+    pub memory_bytes: Option<u64>,
+}
+
+/// Everything that a vendor is told about a new VM. None of it is secret.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Launch {
+    /// Unique and unguessable, from `[a-z0-9-]`.
+    pub name: String,
+    pub tags: Tags,
+    pub source: Source,
+    pub size: Size,
+    /// The one guest port to publish.
+    pub port: u16,
+    /// How long each boot may last unless renewed, where the vendor has leases.
+    pub lease: Duration,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Source {
+    /// The vendor's own image if `None`.
+    Image(Option<String>),
+    /// Some vendors fork whatever snapshot the golden has at the time, without complaint, so check
+    /// [`Vm::booted_from`].
+    Fork { golden: String, snapshot: String },
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Page {
+    pub vms: Vec<Vm>,
+    pub next: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Snapshot {
+    pub id: String,
+    /// The [boot](Vm::boot) at whose end it was taken.
+    pub boot: String,
+    /// It is whole, and has neither expired nor been deleted.
+    pub usable: bool,
+}
+
+/// A program packed once, as the gzipped tar that vendors take, however many VMs it goes to.
+#[derive(Clone, Debug)]
+pub struct Executable {
+    path: String,
+    archive: Bytes,
+}
+
+impl Executable {
+    /// `path` is the absolute path that it gets in the guest.
+    pub fn pack(path: String, content: &[u8]) -> std::io::Result<Self> {
+        let mut header = tar::Header::new_gnu();
+        header.set_size(content.len() as u64);
+        header.set_mode(0o755);
+        header.set_uid(0);
+        header.set_gid(0);
+        let mut tar = tar::Builder::new(GzEncoder::new(Vec::new(), Compression::default()));
+        tar.append_data(&mut header, path.trim_start_matches('/'), content)?;
+        Ok(Self { path, archive: tar.into_inner()?.finish()?.into() })
+    }
+
+    pub fn path(&self) -> &str {
+        &self.path
+    }
+
+    /// To be unpacked at `/`.
+    pub(crate) fn archive(&self) -> Bytes {
+        self.archive.clone()
+    }
+}
+
+/// Vendors keep a record of arguments, so no secret may be among them.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Command {
+    pub program: String,
+    pub args: Vec<String>,
+    /// Otherwise it runs as the image's user.
+    pub as_root: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Output {
+    pub exit_code: i32,
+    /// The first 4 KiB of stdout and stderr together.
+    pub text: String,
+}
