@@ -1,0 +1,83 @@
+//! One pass through the stages of a boot.
+
+use std::time::Instant;
+
+use anyhow::Result;
+use sandyard_protocol::boot::{Config, Failure, Purpose, Stage};
+
+use super::journal::Journal;
+use super::shell::{Exited, Shell};
+use super::{checkout, extras, log, seal};
+use crate::process::Reaper;
+use crate::secrets::Secrets;
+use crate::variables::Variables;
+
+pub const FIRST_STAGE: &str = "setup";
+
+pub struct Attempt<'a> {
+    pub config: &'a Config,
+    pub secrets: &'a Secrets,
+    pub reaper: &'a Reaper,
+    /// Is told the name of each stage as it begins.
+    pub announce: &'a dyn Fn(&str),
+}
+
+impl Attempt<'_> {
+    pub fn run(&self) -> Result<(), Failure> {
+        let Self { config, secrets, reaper, .. } = *self;
+        let Config { vm, boot, generation, purpose, .. } = config;
+        log::write(format_args!("boot {boot} of {vm}, generation {generation}"));
+
+        let (variables, mut journal) = self.stage(Stage::Step, FIRST_STAGE, || self.set_up())?;
+        let shell = Shell { variables: &variables, secrets, reaper };
+        if let Purpose::Trial { builder } = purpose {
+            self.stage(Stage::VerifySeal, "verify-seal", || seal::verify(builder))?;
+        }
+        self.stage(Stage::Checkout, "checkout", || checkout::once(&shell, config))?;
+
+        let finished = journal.resume(&config.steps);
+        for step in &config.steps[..finished] {
+            log::write(format_args!("{}: already done in this boot", step.name));
+        }
+        for step in &config.steps[finished..] {
+            self.stage(Stage::Step, &step.name, || {
+                shell.script(&step.run)?;
+                journal.record(step)
+            })?;
+        }
+
+        if *purpose == Purpose::Build {
+            let since = journal.first_boot_began();
+            self.stage(Stage::Seal, "seal", || seal::apply(vm, since, secrets, reaper))?;
+        }
+        Ok(())
+    }
+
+    fn set_up(&self) -> Result<(Variables, Journal)> {
+        let variables = Variables::new(&self.config.env)?;
+        let journal = Journal::open(self.config, || extras::run(&variables))?;
+        if self.config.purpose == Purpose::Build {
+            seal::remove()?;
+        }
+        Ok((variables, journal))
+    }
+
+    fn stage<T>(
+        &self,
+        stage: Stage,
+        name: &str,
+        work: impl FnOnce() -> Result<T>,
+    ) -> Result<T, Failure> {
+        (self.announce)(name);
+        log::write(format_args!("{name}: started"));
+        let began = Instant::now();
+        let outcome = work().map_err(|error| Failure {
+            stage,
+            step: name.to_owned(),
+            cause: self.secrets.redact(&format!("{error:#}")),
+            output: error.downcast::<Exited>().map(|exited| exited.output).unwrap_or_default(),
+        });
+        log::outcome(name, began, outcome.as_ref().err().map(|failure| &*failure.cause));
+        outcome.inspect_err(|failure| log::quote(&failure.output))
+    }
+}

@@ -1,0 +1,126 @@
+//! A VM's first checkout. Every part of it can be cut short and run again.
+
+mod credentials;
+mod git;
+mod target;
+
+use std::fs::{self, File};
+use std::io;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use sandyard_protocol::boot::{Checkout, Config};
+use sandyard_protocol::launch::WORKSPACE_DIR;
+use walkdir::WalkDir;
+
+use self::git::Git;
+use self::target::Target;
+use super::log;
+use super::shell::Shell;
+use crate::state::{self, unless_absent};
+
+const EVERY_BRANCH: &str = "+refs/heads/*:refs/remotes/origin/*";
+
+/// Once a VM is past this, its working tree is the user's, whatever later configs say.
+pub fn once(shell: &Shell, config: &Config) -> Result<()> {
+    if state::CHECKED_OUT.read()?.as_ref() == Some(&config.vm) {
+        log::write("checkout: not the first boot, leaving the folder alone");
+        return Ok(());
+    }
+    if let Some(wanted) = &config.checkout {
+        check_out(&Git::new(shell, wanted)?, wanted)?;
+        // The marker must not reach the disk before the files.
+        rustix::fs::syncfs(File::open(WORKSPACE_DIR)?).context("cannot flush the checkout")?;
+    }
+    state::CHECKED_OUT.replace_durably(&config.vm)
+}
+
+fn check_out(git: &Git, wanted: &Checkout) -> Result<()> {
+    // Asking first means that a wrong URL, ref or password changes nothing on the disk.
+    let target = Target::resolve(git, wanted)?;
+    make_room(git, &wanted.url).with_context(|| format!("cannot prepare {WORKSPACE_DIR}"))?;
+
+    // `git clone` would refuse a folder that has files.
+    git.run("init", &["--quiet"])?;
+    git.run("config", &["--replace-all", "remote.origin.fetch", EVERY_BRANCH])?;
+    git.run("config", &["--replace-all", "--", "remote.origin.url", &wanted.url])?;
+    let fetch = |refspec: &str| {
+        git.run("fetch", &["--progress", "--prune", "--no-recurse-submodules", "origin", refspec])
+    };
+    let switch = |to: &[&str]| git.run("checkout", &[&["--progress", "--force"], to].concat());
+
+    fetch(EVERY_BRANCH)?;
+    match target {
+        Target::Branch(name) => {
+            switch(&["-B", &name, "--track", &format!("refs/remotes/origin/{name}")])?
+        }
+        Target::Ref(name) => {
+            fetch(&format!("+{name}:{name}"))?;
+            switch(&["--detach", &name])?
+        }
+        Target::Commit(id) => {
+            // Not every server hands out a commit by its id, so that is the last resort.
+            if git.run("cat-file", &["-e", &id]).is_err() {
+                fetch(&id)?;
+            }
+            switch(&["--detach", &id])?
+        }
+    };
+    Ok(())
+}
+
+/// Decides what becomes of the files that the image or the golden brought.
+fn make_room(git: &Git, url: &str) -> io::Result<()> {
+    let origin = git.run("config", &["--file", ".git/config", "--get", "remote.origin.url"]);
+    match origin {
+        Ok(origin) if bare_url(&origin) == bare_url(url) => {
+            log::write("checkout: same origin, fetching");
+            remove_stale_locks()
+        }
+        Ok(_) => {
+            log::write("checkout: another origin, cloning afresh");
+            // The repository goes last, so that a second try comes to the same decision.
+            for entry in fs::read_dir(WORKSPACE_DIR)? {
+                let path = entry?.path();
+                if path != git_dir() {
+                    remove(&path)?;
+                }
+            }
+            remove(&git_dir().join("config"))?;
+            remove(&git_dir())
+        }
+        Err(_) => {
+            log::write("checkout: no origin, cloning among the files that are there");
+            remove(&git_dir())
+        }
+    }
+}
+
+/// Hosts serve one repository with and without these endings.
+fn bare_url(url: &str) -> &str {
+    let url = url.trim().trim_end_matches('/');
+    url.strip_suffix(".git").unwrap_or(url)
+}
+
+fn git_dir() -> PathBuf {
+    Path::new(WORKSPACE_DIR).join(".git")
+}
+
+/// A git that was killed leaves these, and the next one would refuse to work.
+fn remove_stale_locks() -> io::Result<()> {
+    for entry in WalkDir::new(git_dir()) {
+        let entry = entry?;
+        if entry.file_type().is_file() && entry.path().extension() == Some("lock".as_ref()) {
+            remove(entry.path())?;
+        }
+    }
+    Ok(())
+}
+
+fn remove(path: &Path) -> io::Result<()> {
+    match unless_absent(fs::symlink_metadata(path))? {
+        Some(metadata) if metadata.is_dir() => fs::remove_dir_all(path),
+        Some(_) => fs::remove_file(path),
+        None => Ok(()),
+    }
+}

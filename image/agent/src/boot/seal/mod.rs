@@ -1,0 +1,72 @@
+//! The seal says that a build ran to its end on this disk and left no secret there.
+
+mod mounts;
+mod search;
+
+use std::collections::HashSet;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail, ensure};
+use rustix::process::{Signal, kill_process, test_kill_process};
+
+use super::log;
+use crate::process::Reaper;
+use crate::secrets::Secrets;
+use crate::state;
+
+/// How long a process has to put its files in order, and then again to die.
+const GRACE: Duration = Duration::from_secs(5);
+
+/// `since` is when the build began, in seconds since the epoch.
+pub fn apply(vm: &str, since: i64, secrets: &Secrets, reaper: &Reaper) -> Result<()> {
+    end_leftovers(reaper)?;
+    search::written_files(since, secrets)?;
+    // The seal must not reach the disk before what it vouches for.
+    rustix::fs::sync();
+    state::SEAL.replace_durably(vm)
+}
+
+pub fn remove() -> Result<()> {
+    state::SEAL.remove()
+}
+
+pub fn verify(builder: &str) -> Result<()> {
+    let sealer = state::SEAL.read()?;
+    let sealer = sealer.with_context(|| format!("the disk lacks the seal of {builder}"))?;
+    ensure!(sealer == builder, "the disk was sealed by {sealer}, not by {builder}");
+    Ok(())
+}
+
+/// Ends what the steps left running, which could write a secret after the search. Each process
+/// that dies hands its children to the agent, so going round reaches every descendant.
+fn end_leftovers(reaper: &Reaper) -> Result<()> {
+    let began = Instant::now();
+    let mut asked = HashSet::new();
+    loop {
+        let (mut left, mut out_of_reach) = (0, 0);
+        reaper.for_each_child(|child| {
+            let signalled = if began.elapsed() > GRACE {
+                kill_process(child, Signal::KILL)
+            } else if asked.insert(child) {
+                kill_process(child, Signal::TERM)
+            } else {
+                test_kill_process(child)
+            };
+            match signalled {
+                Ok(()) => left += 1,
+                Err(_) => out_of_reach += 1,
+            }
+        })?;
+        if left == 0 {
+            if out_of_reach > 0 {
+                log::write(format_args!("seal: {out_of_reach} processes of other users live on"));
+            }
+            return Ok(());
+        }
+        if began.elapsed() > 2 * GRACE {
+            bail!("{left} processes that the steps left running would not end");
+        }
+        thread::sleep(Duration::from_millis(10));
+    }
+}
