@@ -1,0 +1,171 @@
+use jiff::Timestamp;
+use kube::{CustomResource, KubeSchema};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
+
+use crate::common::{Reference, Repository, Resources, Step};
+use crate::conditions::Summary;
+use crate::provider::Image;
+use crate::record::{Failure, Handled, Operation, VmRecord};
+use crate::units::Duration;
+use crate::variables::{EnvFrom, EnvVar};
+
+/// How the disk is made and checked. An edit builds the next revision while the last one serves.
+#[skip_serializing_none]
+#[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, KubeSchema)]
+#[kube(
+    group = "sandyard.dev",
+    version = "v1alpha1",
+    kind = "GoldenImage",
+    doc = "A verified disk to fork workspaces from. Each build is a numbered revision.",
+    namespaced,
+    status = "GoldenImageStatus",
+    shortname = "golden",
+    category = "sandyard",
+    printcolumn(name = "Provider", type_ = "string", json_path = ".spec.providerRef.name"),
+    printcolumn(name = "Phase", type_ = "string", json_path = ".status.phase"),
+    printcolumn(
+        name = "Ready",
+        type_ = "string",
+        json_path = ".status.conditions[?(@.type==\"Ready\")].status"
+    ),
+    printcolumn(name = "Revision", type_ = "integer", json_path = ".status.currentRevision"),
+    printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"),
+    printcolumn(
+        name = "Status",
+        type_ = "string",
+        json_path = ".status.conditions[?(@.type==\"Ready\")].message"
+    )
+)]
+#[serde(rename_all = "camelCase")]
+pub struct GoldenImageSpec {
+    /// The Provider at which it is built and kept.
+    pub provider_ref: Reference,
+    /// What the disk is made from.
+    pub source: GoldenSource,
+    /// Run in a trial fork, without the build's variables. A revision is published only if all pass.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 64))]
+    #[x_kube(merge_strategy = ListMerge::Map(vec!["name".into()]))]
+    pub checks: Vec<Step>,
+    /// How many revisions to keep besides the current one: 2 by default. Those that an Environment
+    /// pins or a Workspace was forked from are kept as well.
+    #[schemars(range(max = 32))]
+    pub revision_history_limit: Option<u32>,
+    /// Start no further build. Published revisions go on serving.
+    pub suspend: Option<bool>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct GoldenSource {
+    /// Boot an image, check out a repository and run steps.
+    pub build: Build,
+}
+
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, KubeSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Build {
+    /// A name from the Provider's `images`, or the vendor's own reference. The vendor's default if unset.
+    pub image: Option<Image>,
+    /// The builder's size, which forks inherit unless their Environment sets one.
+    pub resources: Option<Resources>,
+    /// Checked out before the steps.
+    pub repository: Option<Repository>,
+    /// Variables for the steps only. A build fails if it leaves a Secret's value on the disk.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 256))]
+    #[x_kube(merge_strategy = ListMerge::Map(vec!["name".into()]))]
+    pub env: Vec<EnvVar>,
+    /// Secrets and ConfigMaps whose keys become variables, for the steps only. `env` wins over them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 32))]
+    pub env_from: Vec<EnvFrom>,
+    /// Run in order.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 64))]
+    #[x_kube(merge_strategy = ListMerge::Map(vec!["name".into()]))]
+    pub steps: Vec<Step>,
+    /// How long the checkout and steps may take, and then the checks: `20m` by default.
+    pub timeout: Option<Duration>,
+}
+
+/// The revisions, and the build under way.
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct GoldenImageStatus {
+    #[serde(flatten)]
+    pub summary: Summary,
+    /// The state in a word, for people.
+    pub phase: Option<GoldenPhase>,
+    /// The newest published revision, which new Workspaces fork.
+    pub current_revision: Option<u32>,
+    /// The highest number that a revision has had.
+    pub latest_revision: Option<u32>,
+    /// The revisions that exist, oldest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub revisions: Vec<Revision>,
+    /// The work under way.
+    pub operation: Option<Operation>,
+    /// Why the latest build failed.
+    pub failure: Option<Failure>,
+    /// The action annotations that were last acted upon.
+    #[serde(default, skip_serializing_if = "Handled::is_empty")]
+    pub handled: Handled,
+}
+
+impl GoldenImageStatus {
+    /// The revisions that may be forked, newest first.
+    pub fn published(&self) -> impl Iterator<Item = &Revision> {
+        self.revisions.iter().rev().filter(|revision| revision.phase == RevisionPhase::Ready)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum GoldenPhase {
+    Pending,
+    Building,
+    Snapshotting,
+    Verifying,
+    Ready,
+    Failed,
+    Archived,
+}
+
+#[skip_serializing_none]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Revision {
+    /// Counts up from 1.
+    pub number: u32,
+    /// Only a `Ready` revision is forked. A `Failed` one's VMs are kept, stopped, as evidence.
+    pub phase: RevisionPhase,
+    /// A fingerprint of the spec from which it was built.
+    pub recipe: String,
+    /// When its build began.
+    pub started_at: Timestamp,
+    /// When it passed its checks.
+    pub verified_at: Option<Timestamp>,
+    /// The VM in which it was built. Once stopped, it is the golden.
+    pub builder: VmRecord,
+    /// The fork in which its checks run, until it has been deleted.
+    pub trial: Option<VmRecord>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum RevisionPhase {
+    Building,
+    Snapshotting,
+    Verifying,
+    Ready,
+    Failed,
+    Deleting,
+}
+
+impl RevisionPhase {
+    pub fn is_under_way(self) -> bool {
+        matches!(self, Self::Building | Self::Snapshotting | Self::Verifying)
+    }
+}

@@ -1,0 +1,104 @@
+//! Every reason that a condition can give.
+
+/// How kstatus, and so Flux, Argo CD and `kubectl wait`, should judge an object.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Health {
+    /// It is as its spec asks.
+    Ready,
+    /// Work is under way and going to plan.
+    Progressing,
+    /// Something is in the way that often clears by itself, such as an object not yet applied.
+    Waiting,
+    /// Someone has to act.
+    Stalled,
+}
+
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    strum::Display,
+    strum::EnumString,
+    strum::EnumIter,
+    strum::IntoStaticStr,
+)]
+pub enum Reason {
+    Available,
+    Running,
+    Stopped,
+    Suspended,
+    Published,
+    Retired,
+
+    Connecting,
+    Provisioning,
+    ImagePreparing,
+    Stopping,
+    Building,
+    Snapshotting,
+    Verifying,
+    GoldenImageNotReady,
+    Retiring,
+    Deleting,
+
+    ProviderNotFound,
+    GoldenImageNotFound,
+    EnvironmentNotFound,
+    SecretNotFound,
+    ConfigMapNotFound,
+    ProviderUnavailable,
+    Throttled,
+    AgentUnreachable,
+    ClusterUnavailable,
+    InUse,
+
+    Unauthorized,
+    PaymentRequired,
+    Unsupported,
+    NamespaceNotAllowed,
+    ProviderRemoved,
+    ProviderMismatch,
+    ReferenceDeleted,
+    RevisionNotFound,
+    GoldenImageFailed,
+    InvalidData,
+    ImageNotFound,
+    NameTaken,
+    AgentFailed,
+    CheckoutFailed,
+    StepFailed,
+    CheckFailed,
+    SecretOnDisk,
+    TimedOut,
+    Interrupted,
+    SnapshotFailed,
+    SnapshotNotFound,
+    WrongSnapshot,
+    VmLost,
+}
+
+impl Reason {
+    pub fn health(self) -> Health {
+        use Reason::*;
+        match self {
+            Available | Running | Stopped | Suspended | Published | Retired => Health::Ready,
+            Connecting | Provisioning | ImagePreparing | Stopping | Building | Snapshotting
+            | Verifying | GoldenImageNotReady | Retiring | Deleting => Health::Progressing,
+            ProviderNotFound | GoldenImageNotFound | EnvironmentNotFound | SecretNotFound
+            | ConfigMapNotFound | ProviderUnavailable | Throttled | AgentUnreachable
+            | ClusterUnavailable | InUse => Health::Waiting,
+            Unauthorized | PaymentRequired | Unsupported | NamespaceNotAllowed
+            | ProviderRemoved | ProviderMismatch | ReferenceDeleted | RevisionNotFound
+            | GoldenImageFailed | InvalidData | ImageNotFound | NameTaken | AgentFailed
+            | CheckoutFailed | StepFailed | CheckFailed | SecretOnDisk | TimedOut | Interrupted
+            | SnapshotFailed | SnapshotNotFound | WrongSnapshot | VmLost => Health::Stalled,
+        }
+    }
+
+    /// Whether a person should hear of it.
+    pub fn is_trouble(self) -> bool {
+        matches!(self.health(), Health::Waiting | Health::Stalled)
+    }
+}
