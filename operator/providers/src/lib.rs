@@ -4,9 +4,14 @@
 //! the caller, which alone knows whether a call is safe to repeat.
 
 mod budget;
+pub mod docker;
 mod error;
+mod http;
+mod lane;
 mod tags;
+mod text;
 mod vendor;
+pub mod vercel;
 mod vm;
 
 use std::time::Duration;

@@ -5,14 +5,16 @@ use std::sync::Arc;
 use secrecy::SecretString;
 use serde::Deserialize;
 
+use crate::docker::{self, Docker};
+use crate::vercel::{self, Vercel};
 use crate::{Budget, Provider, Result};
 
 /// A vendor with its settings, in the shape that they have in a Provider's spec.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Vendor {
-    Docker(serde_json::Value),
-    Vercel(serde_json::Value),
+    Docker(docker::Settings),
+    Vercel(vercel::Settings),
 }
 
 /// What every vendor needs besides its own settings.
@@ -28,11 +30,58 @@ pub struct Connection {
 impl Vendor {
     /// Names the account, such as `vercel/team_1/prj_1`. Equal names mean the same VMs.
     pub fn account(&self) -> String {
-        String::new()
+        match self {
+            Self::Docker(_) => "docker".to_owned(),
+            Self::Vercel(settings) => {
+                format!("vercel/{}/{}", settings.team_id, settings.project_id)
+            }
+        }
     }
 
     /// Checks the settings and makes no call.
-    pub fn connect(&self, _connection: Connection) -> Result<Arc<dyn Provider>> {
-        Err(crate::Error::new(crate::ErrorKind::Unsupported, "no vendor"))
+    pub fn connect(&self, connection: Connection) -> Result<Arc<dyn Provider>> {
+        Ok(match self {
+            Self::Docker(settings) => Arc::new(Docker::new(settings, connection)?),
+            Self::Vercel(settings) => Arc::new(Vercel::new(settings, connection)?),
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::ErrorKind;
+
+    fn vendor(spec: Value) -> Vendor {
+        serde_json::from_value(spec).unwrap()
+    }
+
+    #[test]
+    fn an_account_is_named_by_what_cannot_change() {
+        assert_eq!(vendor(json!({"docker": {"pullPolicy": "Never"}})).account(), "docker");
+        let vercel = json!({"vercel": {"teamId": "t", "projectId": "p", "region": "sfo1"}});
+        assert_eq!(vendor(vercel).account(), "vercel/t/p");
+    }
+
+    #[test]
+    fn bad_settings_are_refused_by_name() {
+        let limited = |it| json!({"vercel": {"teamId": "t", "projectId": "p", "sessionLimit": it}});
+        for (spec, named) in [
+            (json!({"docker": {}}), "endpoint"),
+            (limited("soon"), "sessionLimit"),
+            (limited("0s"), "sessionLimit"),
+        ] {
+            let connection = Connection {
+                installation: "test".into(),
+                endpoint: Some("http://127.0.0.1:9".into()),
+                key: Some("key".into()),
+                budget: Arc::default(),
+            };
+            let error = vendor(spec).connect(connection).err().unwrap();
+            assert_eq!(error.kind, ErrorKind::Unsupported);
+            assert!(error.message.contains(named), "{error}");
+        }
     }
 }

@@ -1,0 +1,115 @@
+//! A container that behaves like a VM: how one is made, and how one reads back.
+
+use std::collections::HashMap;
+
+use bollard::models::{
+    ContainerCreateBody, ContainerInspectResponse, ContainerSummary, HealthConfig, HostConfig,
+    PortBinding,
+};
+
+use super::snapshots::is_snapshot;
+use crate::{Launch, Size, State, Tags, Vm};
+
+pub const SHELL: &str = "/bin/sh";
+
+/// Stands in for an init system. It idles on an open stdin, which takes no program but the shell.
+/// On a stop it asks every process to end and waits for them, until the engine's patience is up.
+const IDLE: &str = "trap 'kill -TERM -1; while kill -0 -1; do sleep 0.05; done; exit 0' TERM; \
+                    exec 2>/dev/null; while :; do read -r _ || sleep 1; done";
+const STOP_GRACE_SECONDS: i64 = 5;
+
+/// Browsers and databases fail on the default of 64 MiB. Only what is used takes memory.
+const SHM_BYTES: i64 = 2 << 30;
+
+const LOOPBACK: &str = "127.0.0.1";
+const NANOCPUS_PER_MILLICPU: u64 = 1_000_000;
+
+pub fn config(launch: &Launch, image: &str, size: Size) -> ContainerCreateBody {
+    let port = format!("{}/tcp", launch.port);
+    let binding = PortBinding { host_ip: Some(LOOPBACK.into()), host_port: None };
+    let limit = |amount: u64| i64::try_from(amount).unwrap_or(i64::MAX);
+    let memory = size.memory_bytes.map(limit);
+    ContainerCreateBody {
+        image: Some(image.to_owned()),
+        labels: Some(launch.tags.to_pairs().map(|(key, value)| (key.to_owned(), value)).into()),
+        entrypoint: Some([SHELL, "-c", IDLE].map(Into::into).into()),
+        open_stdin: Some(true),
+        stop_signal: Some("SIGTERM".into()),
+        stop_timeout: Some(STOP_GRACE_SECONDS),
+        healthcheck: Some(HealthConfig { test: Some(vec!["NONE".into()]), ..Default::default() }),
+        exposed_ports: Some(vec![port.clone()]),
+        host_config: Some(HostConfig {
+            init: Some(true),
+            port_bindings: Some(HashMap::from([(port, Some(vec![binding]))])),
+            nano_cpus: size.millicpus.map(|it| limit(it.saturating_mul(NANOCPUS_PER_MILLICPU))),
+            memory,
+            // Memory and swap together, so there is no swap on top.
+            memory_swap: memory,
+            shm_size: Some(SHM_BYTES),
+            ..Default::default()
+        }),
+        ..Default::default()
+    }
+}
+
+pub fn from_details(container: ContainerInspectResponse) -> Vm {
+    let config = container.config.unwrap_or_default();
+    let labels = config.labels.unwrap_or_default();
+    let status = container.state.unwrap_or_default();
+    let host = container.host_config.unwrap_or_default();
+    let limit = |limit: Option<i64>| u64::try_from(limit?).ok().filter(|&limit| limit > 0);
+    let ports = container.network_settings.and_then(|network| network.ports).unwrap_or_default();
+    let binding = ports.into_values().flatten().flatten().next();
+    Vm {
+        id: container.name.unwrap_or_default().trim_start_matches('/').to_owned(),
+        tags: Tags::parse(|key| labels.get(key)),
+        state: status.status.map_or(State::Unknown, |status| state(status.as_ref())),
+        // A container that has never run started in the year 1.
+        boot: status.started_at.filter(|time| !time.starts_with("0001-")),
+        url: binding.and_then(|binding| binding.host_port).map(url),
+        lease_ends: None,
+        snapshot: None,
+        // A container inherits its image's labels.
+        booted_from: container.image.filter(|_| is_snapshot(&labels)),
+        image: config.image,
+        size: Size {
+            millicpus: limit(host.nano_cpus).map(|nanocpus| nanocpus / NANOCPUS_PER_MILLICPU),
+            memory_bytes: limit(host.memory),
+        },
+        region: None,
+    }
+}
+
+pub fn from_summary(container: ContainerSummary) -> Option<Vm> {
+    let labels = container.labels.unwrap_or_default();
+    // Links give a container further names, of the form `/other/alias`.
+    let mut names = container.names.iter().flatten().map(|name| name.trim_start_matches('/'));
+    Some(Vm {
+        id: names.find(|name| !name.contains('/'))?.to_owned(),
+        tags: Tags::parse(|key| labels.get(key)),
+        state: container.state.map_or(State::Unknown, |status| state(status.as_ref())),
+        boot: None,
+        url: container.ports.iter().flatten().find_map(|port| port.public_port).map(url),
+        lease_ends: None,
+        snapshot: None,
+        booted_from: container.image_id.filter(|_| is_snapshot(&labels)),
+        image: container.image,
+        size: Size::default(),
+        region: None,
+    })
+}
+
+fn state(status: &str) -> State {
+    match status {
+        "restarting" => State::Starting,
+        "running" => State::Running,
+        "paused" => State::Paused,
+        "stopping" | "removing" => State::Stopping,
+        "created" | "exited" | "stopped" => State::Stopped,
+        _ => State::Unknown,
+    }
+}
+
+fn url(port: impl std::fmt::Display) -> String {
+    format!("http://{LOOPBACK}:{port}")
+}
