@@ -14,7 +14,7 @@ use sandyard_protocol::launch::WORKSPACE_DIR;
 use walkdir::WalkDir;
 
 use self::git::Git;
-use self::target::Target;
+use self::target::{Resolved, Target};
 use super::log;
 use super::shell::Shell;
 use crate::state::{self, unless_absent};
@@ -37,7 +37,7 @@ pub fn once(shell: &Shell, config: &Config) -> Result<()> {
 
 fn check_out(git: &Git, wanted: &Checkout) -> Result<()> {
     // Asking first means that a wrong URL, ref or password changes nothing on the disk.
-    let target = Target::resolve(git, wanted)?;
+    let Resolved { target, default_branch } = target::resolve(git, wanted)?;
     make_room(git, &wanted.url).with_context(|| format!("cannot prepare {WORKSPACE_DIR}"))?;
 
     // `git clone` would refuse a folder that has files.
@@ -50,10 +50,11 @@ fn check_out(git: &Git, wanted: &Checkout) -> Result<()> {
     let switch = |to: &[&str]| git.run("checkout", &[&["--progress", "--force"], to].concat());
 
     fetch(EVERY_BRANCH)?;
+    if let Some(name) = default_branch {
+        git.run("symbolic-ref", &[&tracking("HEAD"), &tracking(&name)])?;
+    }
     match target {
-        Target::Branch(name) => {
-            switch(&["-B", &name, "--track", &format!("refs/remotes/origin/{name}")])?
-        }
+        Target::Branch(name) => switch(&["-B", &name, "--track", &tracking(&name)])?,
         Target::Ref(name) => {
             fetch(&format!("+{name}:{name}"))?;
             switch(&["--detach", &name])?
@@ -67,6 +68,10 @@ fn check_out(git: &Git, wanted: &Checkout) -> Result<()> {
         }
     };
     Ok(())
+}
+
+fn tracking(branch: &str) -> String {
+    format!("refs/remotes/origin/{branch}")
 }
 
 /// Decides what becomes of the files that the image or the golden brought.
