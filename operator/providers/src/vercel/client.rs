@@ -104,7 +104,10 @@ impl Client {
         };
         // The text of a server's fault may say anything, and helps no user.
         let words = if status < 500 { &refusal.message } else { &refusal.code };
-        let message = format!("Vercel answered {status}: {}", self.api.quote(words));
+        let mut message = format!("Vercel answered {status}: {}", self.api.quote(words));
+        if status == 400 && words.to_lowercase().contains("timeout") {
+            message += " (set sessionLimit to the longest session that the plan allows)";
+        }
         Err(match refusal.kind(status, intent) {
             Some(kind) => Error::new(kind, message),
             None => answer.error(message),
