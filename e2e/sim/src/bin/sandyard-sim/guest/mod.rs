@@ -1,0 +1,127 @@
+//! What runs in a VM: real processes in a bubblewrap jail, or in light mode only a pretence.
+
+mod disk;
+pub mod init;
+mod jail;
+mod light;
+mod link;
+mod supervisor;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use axum::body::Body;
+use futures::StreamExt;
+use futures::stream::BoxStream;
+
+use self::disk::Store;
+pub use self::disk::{Disk, Scratch};
+use self::jail::Jail;
+use self::light::Pretence;
+pub use self::light::{Agent, agent_api};
+use self::link::Request;
+pub use self::link::{Event, Exec, Output, Refusal, Stream};
+
+/// The machine on which guests run.
+pub enum Host {
+    Real { store: Store, init: PathBuf },
+    Light,
+}
+
+impl Host {
+    /// Boots a guest to be sure that it can, so that a fault shows now and not in some test.
+    pub async fn real(scratch: &Scratch) -> Result<Self> {
+        let host = Self::Real { store: scratch.store(), init: std::env::current_exe()? };
+        let guest = host.boot(host.disk(), None, &[]).await.context(
+            "guests need bubblewrap (bwrap) and user namespaces; --light runs without them",
+        )?;
+        guest.halt().await;
+        Ok(host)
+    }
+
+    /// A disk that holds nothing yet.
+    pub fn disk(&self) -> Arc<Disk> {
+        Arc::new(Disk::new(match self {
+            Self::Real { store, .. } => Some(store.reserve("disk")),
+            Self::Light => None,
+        }))
+    }
+
+    /// Fills `disk` from `source`, or else from the image, and starts a guest on it.
+    pub async fn boot(
+        &self,
+        disk: Arc<Disk>,
+        source: Option<Arc<Disk>>,
+        host_ports: &[u16],
+    ) -> Result<Guest> {
+        disk.fill(source).await?;
+        Ok(match self {
+            Self::Real { store, init } => {
+                let jail = Jail::start(init, disk, store.reserve("sockets"), host_ports).await?;
+                Guest::Real(Box::new(jail))
+            }
+            Self::Light => Guest::Light(Pretence::new(disk)),
+        })
+    }
+}
+
+pub enum Guest {
+    Real(Box<Jail>),
+    Light(Pretence),
+}
+
+pub struct Process {
+    pub pid: i32,
+    /// Ends early if the guest does.
+    pub events: BoxStream<'static, Event>,
+}
+
+impl Guest {
+    pub async fn run(&self, exec: Exec) -> Result<Process, Refusal> {
+        match self {
+            Self::Real(jail) => jail.run(exec).await,
+            Self::Light(pretence) => {
+                let exit = Event::Exit(pretence.run(&exec)?);
+                Ok(Process { pid: 0, events: futures::stream::iter([exit]).boxed() })
+            }
+        }
+    }
+
+    pub async fn signal(&self, pid: i32, signal: i32) -> Result<(), Refusal> {
+        self.tell(Request::Signal { pid, signal }).await
+    }
+
+    pub async fn make_dir(&self, path: PathBuf, recursive: bool) -> Result<(), Refusal> {
+        self.tell(Request::MakeDir { path, recursive }).await
+    }
+
+    /// Unpacks a gzipped tar.
+    pub async fn unpack(&self, into: &Path, archive: Body) -> Result<(), Refusal> {
+        match self {
+            Self::Real(jail) => jail.unpack(into, archive).await,
+            Self::Light(pretence) => pretence.unpack(into, archive).await,
+        }
+    }
+
+    pub async fn read(&self, path: PathBuf) -> Result<Body, Refusal> {
+        match self {
+            Self::Real(jail) => jail.read(path).await,
+            Self::Light(_) => Err(Refusal::NotFound),
+        }
+    }
+
+    /// Returns once every process has ended.
+    pub async fn halt(&self) {
+        if let Self::Real(jail) = self {
+            jail.halt().await;
+        }
+    }
+
+    async fn tell(&self, request: Request) -> Result<(), Refusal> {
+        match self {
+            Self::Real(jail) => jail.ask::<()>(&request).await.map(drop),
+            Self::Light(_) => Ok(()),
+        }
+    }
+}
