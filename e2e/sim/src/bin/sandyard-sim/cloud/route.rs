@@ -10,7 +10,7 @@ use axum::extract::{FromRequestParts, Path};
 use axum::http::StatusCode;
 use axum::http::request::Parts;
 use sandyard_sim::VmState;
-use tokio::io::AsyncWriteExt;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 use tokio_util::task::AbortOnDropHandle;
 
@@ -93,7 +93,7 @@ fn listen() -> io::Result<(TcpListener, String)> {
 
 async fn turn_away(mut client: TcpStream, status: StatusCode) -> io::Result<()> {
     // An HTTP client takes an answer that precedes its request for a broken connection.
-    client.readable().await?;
+    client.read_u8().await?;
     let answer = format!("HTTP/1.1 {status}\r\ncontent-length: 0\r\nconnection: close\r\n\r\n");
     client.write_all(answer.as_bytes()).await?;
     client.shutdown().await?;
