@@ -1,6 +1,9 @@
 //! Sandyard's kinds. The doc comments on their fields are what `kubectl explain` shows.
 
-#![expect(clippy::duplicated_attributes, reason = "it takes two printer columns of one type for a repeat")]
+#![expect(
+    clippy::duplicated_attributes,
+    reason = "it takes two printer columns of one type for a repeat"
+)]
 
 pub mod common;
 pub mod conditions;

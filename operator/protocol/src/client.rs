@@ -27,14 +27,41 @@ pub enum Error {
     Garbled,
 }
 
-/// An HTTP client fit for agents: it follows no redirect, and keeps few idle connections because
-/// each VM is a host of its own.
-pub fn http() -> reqwest::Result<reqwest::Client> {
-    reqwest::Client::builder()
-        .redirect(reqwest::redirect::Policy::none())
-        .pool_idle_timeout(Duration::from_secs(2))
-        .timeout(TIMEOUT)
-        .build()
+/// Connections to agents.
+pub struct Connector {
+    remote: reqwest::Client,
+    /// Plain HTTP must not leave the host, whatever `HTTP_PROXY` says.
+    loopback: reqwest::Client,
+}
+
+impl Connector {
+    pub fn new() -> reqwest::Result<Self> {
+        // Each VM is a host of its own, so an idle connection is seldom used again.
+        let builder = || {
+            let no_redirects = reqwest::redirect::Policy::none();
+            reqwest::Client::builder()
+                .redirect(no_redirects)
+                .pool_idle_timeout(Duration::from_secs(2))
+                .timeout(TIMEOUT)
+        };
+        Ok(Self {
+            remote: builder().build()?,
+            loopback: builder().no_proxy().tls_certs_only([]).build()?,
+        })
+    }
+
+    pub fn agent<'a>(&'a self, url: &'a str) -> Result<AgentClient<'a>, Error> {
+        let http = Url::parse(url).ok().and_then(|url| match (url.scheme(), url.host()?) {
+            ("https", _) => Some(&self.remote),
+            ("http", Host::Ipv4(address)) if address.is_loopback() => Some(&self.loopback),
+            ("http", Host::Ipv6(address)) if address.is_loopback() => Some(&self.loopback),
+            _ => None,
+        });
+        Ok(AgentClient {
+            http: http.ok_or_else(|| Error::Insecure(url.to_owned()))?,
+            base: url.trim_end_matches('/'),
+        })
+    }
 }
 
 pub struct AgentClient<'a> {
@@ -42,18 +69,7 @@ pub struct AgentClient<'a> {
     base: &'a str,
 }
 
-impl<'a> AgentClient<'a> {
-    pub fn new(http: &'a reqwest::Client, url: &'a str) -> Result<Self, Error> {
-        let private = Url::parse(url).is_ok_and(|url| match (url.scheme(), url.host()) {
-            ("https", _) => true,
-            ("http", Some(Host::Ipv4(address))) => address.is_loopback(),
-            ("http", Some(Host::Ipv6(address))) => address.is_loopback(),
-            _ => false,
-        });
-        let base = url.trim_end_matches('/');
-        private.then_some(Self { http, base }).ok_or_else(|| Error::Insecure(url.to_owned()))
-    }
-
+impl AgentClient<'_> {
     pub async fn health(&self) -> Result<Health, Error> {
         answer(self.request(Method::GET, routes::HEALTH)).await
     }

@@ -4,7 +4,7 @@ use std::time::{Duration, SystemTime};
 
 use reqwest::StatusCode;
 use sandyard_protocol::boot::{Config, Purpose, Report};
-use sandyard_protocol::client::{AgentClient, Error};
+use sandyard_protocol::client::{Connector, Error};
 use sandyard_protocol::launch::{PATH_PREFIX, PORT, start_args};
 use sandyard_protocol::token::{ADMIN_SCOPE, Claims, SigningKey, Trust};
 use serde_json::{Value, json};
@@ -64,7 +64,8 @@ async fn the_agent_checks_tokens_and_generations_and_forgets_all_at_a_stop() {
     api.create("a", json!({"ports": [PORT]})).await.ok();
     api.upload("a", &path(), b"").await.ok();
     let url = api.vm("a").await.url.unwrap();
-    let agent = AgentClient::new(&api.http, &url).unwrap();
+    let connector = Connector::new().unwrap();
+    let agent = connector.agent(&url).unwrap();
     assert_eq!(refusal(agent.health().await), Some(StatusCode::BAD_GATEWAY));
 
     api.run("a", start(&key)).await;

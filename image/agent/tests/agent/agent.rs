@@ -4,7 +4,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use reqwest::{Method, RequestBuilder};
 use sandyard_protocol::boot::{Config, Failure, Report};
-use sandyard_protocol::client::AgentClient;
+use sandyard_protocol::client::{AgentClient, Connector};
 use sandyard_protocol::launch::start_args;
 use sandyard_protocol::token::{ADMIN_SCOPE, Claims, SigningKey, Trust};
 use secrecy::SecretString;
@@ -38,6 +38,7 @@ pub struct Agent {
     pub address: String,
     url: String,
     http: reqwest::Client,
+    connector: Connector,
 }
 
 impl Agent {
@@ -50,11 +51,12 @@ impl Agent {
         rustls::crypto::ring::default_provider().install_default().ok();
         let address = greeting.strip_prefix("listening on ").expect(greeting).to_owned();
         let http = reqwest::Client::builder().no_proxy().tls_certs_only([]).timeout(DEADLINE);
-        Self { url: format!("http://{address}"), address, http: http.build().unwrap() }
+        let (http, connector) = (http.build().unwrap(), Connector::new().unwrap());
+        Self { url: format!("http://{address}"), address, http, connector }
     }
 
     pub fn client(&self) -> AgentClient<'_> {
-        AgentClient::new(&self.http, &self.url).unwrap()
+        self.connector.agent(&self.url).unwrap()
     }
 
     pub fn request(&self, method: Method, route: &str) -> RequestBuilder {

@@ -1,0 +1,104 @@
+//! From a running VM to a working agent: putting it there, starting it, and what it is told.
+
+mod config;
+mod data;
+mod key;
+
+use std::path::Path;
+use std::time::{Duration, SystemTime};
+
+use anyhow::Context as _;
+use sandyard_protocol::client::{self, AgentClient, Connector};
+use sandyard_protocol::launch;
+use sandyard_protocol::token::{ADMIN_SCOPE, Claims, SigningKey, Trust};
+use sandyard_providers::{Command, ErrorKind, Executable, Output, Provider, Vm};
+use secrecy::SecretString;
+use sha2::{Digest, Sha256};
+
+pub use config::{BootSpec, Fingerprints};
+pub use data::{Data, Store};
+pub use key::signing_key;
+
+const ADMIN_TOKEN_LIFETIME: Duration = Duration::from_mins(10);
+
+pub fn pack_agent(path: &Path) -> anyhow::Result<Executable> {
+    let content = std::fs::read(path).with_context(|| {
+        format!(
+            "cannot read the agent at {}; build it with `cargo build-agent` and pass --agent",
+            path.display()
+        )
+    })?;
+    let build = hex::encode(&Sha256::digest(&content)[..8]);
+    Ok(Executable::pack(format!("{}{build}", launch::PATH_PREFIX), &content)?)
+}
+
+/// The operator's means of starting agents and being believed by them.
+pub struct Agents {
+    executable: Executable,
+    key: SigningKey,
+    /// Goes into config fingerprints, so that a new key reaches settled VMs too.
+    key_id: String,
+    connector: Connector,
+}
+
+impl Agents {
+    pub fn new(executable: Executable, key: SigningKey) -> anyhow::Result<Self> {
+        Ok(Self {
+            executable,
+            key_id: key.public_key().to_string(),
+            key,
+            connector: Connector::new()?,
+        })
+    }
+
+    pub fn trust(&self, audience: &str) -> Trust {
+        Trust { audience: audience.to_owned(), public_keys: vec![self.key.public_key()] }
+    }
+
+    pub fn admin_token(&self, audience: &str) -> SecretString {
+        self.key.mint(&Claims::new(
+            audience,
+            "operator",
+            &[ADMIN_SCOPE],
+            SystemTime::now(),
+            ADMIN_TOKEN_LIFETIME,
+        ))
+    }
+
+    pub fn client<'a>(&'a self, url: &'a str) -> Result<AgentClient<'a>, client::Error> {
+        self.connector.agent(url)
+    }
+
+    /// Starts the agent, or has the running one trust this operator. Safe to repeat. Returns the
+    /// output of the command that settled the matter.
+    pub async fn start(
+        &self,
+        vendor: &dyn Provider,
+        vm: &Vm,
+        audience: &str,
+    ) -> sandyard_providers::Result<Output> {
+        let command =
+            |args, as_root| Command { program: self.executable.path().to_owned(), args, as_root };
+        let start = command(launch::start_args(&self.trust(audience)), false);
+        // A fork or a resumed VM usually has this build already. Any failure may be a torn upload.
+        match vendor.run(vm, &start).await {
+            Ok(output) if output.exit_code == 0 => return Ok(output),
+            Err(error)
+                if !matches!(error.kind, ErrorKind::ProgramNotFound | ErrorKind::Unsupported) =>
+            {
+                return Err(error);
+            }
+            _ => vendor.upload(vm, &self.executable).await?,
+        }
+        let output = vendor.run(vm, &start).await?;
+        if output.exit_code != launch::EXIT_NEEDS_PREPARING {
+            return Ok(output);
+        }
+        let prepared =
+            vendor.run(vm, &command(launch::prepare_args(output.text.trim()), true)).await?;
+        if prepared.exit_code != 0 {
+            return Ok(prepared);
+        }
+        vendor.run(vm, &start).await
+    }
+}

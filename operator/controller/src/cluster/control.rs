@@ -1,0 +1,137 @@
+//! Runs one kind's passes: one at a time for each object, and any number of objects side by side.
+
+use std::collections::HashMap;
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use futures::StreamExt;
+use jiff::Timestamp;
+use kube::runtime::controller::{Action, Config, Error, applier};
+use kube::runtime::reflector::ObjectRef;
+use parking_lot::Mutex;
+use sandyard_api::{Health, Reason};
+use tokio::sync::Semaphore;
+use tracing::Instrument;
+
+use super::cache::key;
+use super::{Kind, Pass, Stored, Turn, describe};
+use crate::context::Context;
+use crate::retry;
+
+/// Passes that may be busy at once. One that waits on a vendor gives up its [`Turn`].
+const TURNS: usize = 32;
+const UNHURRIED_PERIOD: Duration = Duration::from_secs(2);
+const FIRST_RETRY: Duration = Duration::from_millis(200);
+
+/// When an object needs its next pass, unless a change brings it sooner.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Next {
+    // Declared from the most urgent, so that `min` picks among several.
+    Now,
+    Poll(Duration),
+    /// After a wait that grows with each such pass in a row, up to this.
+    BackOff(Duration),
+    At(Timestamp),
+    OnChange,
+}
+
+impl Next {
+    pub fn after_trouble(reason: Reason) -> Self {
+        Self::BackOff(match (reason, reason.health()) {
+            (Reason::Connecting, _) => Duration::from_secs(2),
+            (Reason::ImagePreparing, _) => Duration::from_secs(15),
+            (_, Health::Stalled) => Duration::from_mins(5),
+            _ => Duration::from_mins(1),
+        })
+    }
+}
+
+struct Controller<K: Kind> {
+    cx: Arc<Context>,
+    turns: Arc<Semaphore>,
+    failures: Mutex<HashMap<ObjectRef<K>, u32>>,
+}
+
+pub async fn control<K: Kind>(cx: Arc<Context>) {
+    let (store, queue) = K::cache(&cx).open_queue();
+    let controller = Arc::new(Controller::<K> {
+        cx,
+        turns: Arc::new(Semaphore::new(TURNS)),
+        failures: Mutex::default(),
+    });
+    let passes = applier(
+        // In a task of its own, a pass that panics takes no other object with it.
+        |object, controller: Arc<Controller<K>>| {
+            tokio::spawn(controller.visit(key(&*object)).in_current_span())
+        },
+        |object, _panic, controller| {
+            controller.schedule(key(&*object), Next::BackOff(Duration::from_mins(5)))
+        },
+        controller.clone(),
+        store,
+        queue.map(Ok::<_, Infallible>),
+        Config::default(),
+    );
+    let passes = passes.for_each(async |result| {
+        if let Err(Error::ObjectNotFound(gone)) = result {
+            let mut key = ObjectRef::new(&gone.name);
+            key.namespace = gone.namespace;
+            controller.failures.lock().remove(&key);
+        }
+    });
+    let flushes = async {
+        loop {
+            tokio::time::sleep(UNHURRIED_PERIOD).await;
+            K::cache(&controller.cx).flush_unhurried();
+        }
+    };
+    tokio::select! { () = passes => (), () = flushes => () }
+}
+
+impl<K: Kind> Controller<K> {
+    async fn visit(self: Arc<Self>, key: ObjectRef<K>) -> Action {
+        let turn = Turn::wait(&self.turns).await;
+        // Boxed, so that the thousands that may be waiting for a turn stay small.
+        let next = Box::pin(self.pass(&key, turn)).await;
+        self.schedule(key, next)
+    }
+
+    async fn pass(&self, key: &ObjectRef<K>, turn: Turn) -> Next {
+        let object =
+            K::cache(&self.cx).get(key.namespace.as_deref().unwrap_or_default(), &key.name);
+        let Some(object) = object.filter(|object| !object.is_deleting() || object.has_finalizer())
+        else {
+            return Next::OnChange;
+        };
+        let began = Instant::now();
+        let result = K::reconcile(&mut Pass::new(self.cx.clone(), object, turn)).await;
+        self.cx.metrics.count_pass(&K::kind(&()), began.elapsed());
+        result.unwrap_or_else(|error| {
+            match &error {
+                kube::Error::Api(status) if matches!(status.code, 404 | 409) => {
+                    tracing::debug!("changed meanwhile")
+                }
+                _ => tracing::warn!(error = describe(&error), "the API server refused or failed"),
+            }
+            Next::after_trouble(Reason::ClusterUnavailable)
+        })
+    }
+
+    fn schedule(&self, key: ObjectRef<K>, next: Next) -> Action {
+        let mut failures = self.failures.lock();
+        let count = failures.remove(&key).unwrap_or_default().saturating_add(1);
+        match next {
+            Next::Now => Action::requeue(Duration::ZERO),
+            Next::Poll(delay) => Action::requeue(delay),
+            Next::BackOff(longest) => {
+                failures.insert(key, count);
+                Action::requeue(retry::delay(count, FIRST_RETRY, longest))
+            }
+            Next::At(time) => {
+                Action::requeue(self.cx.now().duration_until(time).try_into().unwrap_or_default())
+            }
+            Next::OnChange => Action::await_change(),
+        }
+    }
+}

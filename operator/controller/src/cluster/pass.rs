@@ -1,0 +1,168 @@
+//! One pass over one object, and the only way in which a controller writes.
+
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use kube::ResourceExt;
+use kube::api::{Patch, PatchParams};
+use kube::core::Status;
+use kube::runtime::events::{Event, EventType};
+use parking_lot::Mutex;
+use sandyard_api::FINALIZER;
+use sandyard_api::conditions::Summary;
+use serde::Serialize;
+use serde_json::json;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+use super::{Kind, Stored, describe};
+use crate::context::Context;
+
+const API_TIMEOUT: Duration = Duration::from_secs(30);
+const MAX_EVENT_BYTES: usize = 1024;
+
+/// A place among the passes that may be busy at once.
+#[derive(Clone)]
+pub struct Turn(Arc<Mutex<Option<OwnedSemaphorePermit>>>);
+
+impl Turn {
+    const PATIENCE: Duration = Duration::from_millis(50);
+
+    pub(super) async fn wait(turns: &Arc<Semaphore>) -> Self {
+        Self(Arc::new(Mutex::new(turns.clone().acquire_owned().await.ok())))
+    }
+
+    /// Lets another pass in if `work` is slow, so that one slow vendor holds up nothing else.
+    pub async fn yield_if_slow<T>(&self, work: impl Future<Output = T>) -> T {
+        let mut work = pin!(work);
+        if let Ok(output) = tokio::time::timeout(Self::PATIENCE, &mut work).await {
+            return output;
+        }
+        self.0.lock().take();
+        work.await
+    }
+}
+
+/// Every write is conditional on the version that the pass holds, and the pass goes on from the
+/// answer. So none can land on a newer spec, or on a successor of the same name.
+pub struct Pass<K> {
+    pub cx: Arc<Context>,
+    pub object: Arc<K>,
+    pub turn: Turn,
+}
+
+impl<K: Kind> Pass<K> {
+    pub(super) fn new(cx: Arc<Context>, object: Arc<K>, turn: Turn) -> Self {
+        Self { cx, object, turn }
+    }
+
+    pub async fn add_finalizer(&mut self) -> kube::Result<()> {
+        if self.object.has_finalizer() {
+            return Ok(());
+        }
+        let finalizers = [self.object.finalizers(), &[FINALIZER.to_owned()]].concat();
+        self.write("/metadata/finalizers", &finalizers).await
+    }
+
+    pub async fn remove_finalizer(&mut self) -> kube::Result<()> {
+        let mut finalizers = self.object.finalizers().to_vec();
+        finalizers.retain(|finalizer| finalizer != FINALIZER);
+        self.write("/metadata/finalizers", &finalizers).await
+    }
+
+    /// Writes nothing if nothing differs. New trouble is announced as an Event too.
+    pub async fn write_status(&mut self, status: &K::Status) -> kube::Result<()> {
+        if self.object.status() == Some(status) {
+            return Ok(());
+        }
+        let before = self.object.summary().and_then(Summary::reason);
+        self.write("/status", status).await?;
+        match K::summary_of(status).verdict().filter(|verdict| Some(verdict.reason) != before) {
+            Some(verdict) if verdict.reason.is_trouble() => {
+                self.warn(verdict.reason.into(), &verdict.message).await
+            }
+            Some(verdict) => tracing::info!(reason = %verdict.reason, "{}", verdict.message),
+            None => {}
+        }
+        Ok(())
+    }
+
+    /// Fails with a conflict unless the API server still holds this very version. For use before
+    /// destroying something, which a lagging cache must never cause.
+    pub async fn confirm(&self) -> kube::Result<()> {
+        let stored = self
+            .call(self.object.api(self.cx.client.clone()).get_metadata(self.object.name_str()))
+            .await?;
+        if stored.resource_version() == self.object.resource_version() {
+            return Ok(());
+        }
+        Err(kube::Error::Api(
+            Status::failure("the cache is behind", "Conflict").with_code(409).boxed(),
+        ))
+    }
+
+    pub async fn announce(&self, reason: &str, note: &str) {
+        tracing::info!(reason, "{note}");
+        self.publish(EventType::Normal, reason, note).await;
+    }
+
+    pub async fn warn(&self, reason: &str, note: &str) {
+        tracing::warn!(reason, "{note}");
+        self.publish(EventType::Warning, reason, note).await;
+    }
+
+    async fn publish(&self, type_: EventType, reason: &str, note: &str) {
+        let note = Some(note[..note.floor_char_boundary(MAX_EVENT_BYTES)].to_owned());
+        let event = Event {
+            type_,
+            reason: reason.to_owned(),
+            note,
+            action: "Reconcile".to_owned(),
+            secondary: None,
+        };
+        self.cx.metrics.count_write("Event");
+        // A namespace that is being deleted takes no Events, and that must not hold anything up.
+        if let Err(error) =
+            self.call(self.cx.events.publish(&event, &self.object.object_ref(&()))).await
+        {
+            tracing::debug!(error = describe(&error), "cannot record an Event");
+        }
+    }
+
+    async fn write(&mut self, path: &str, value: &impl Serialize) -> kube::Result<()> {
+        let operations = json!([
+            {"op": "replace", "path": "/metadata/resourceVersion", "value": self.object.resource_version()},
+            {"op": "add", "path": path, "value": value},
+        ]);
+        let patch =
+            Patch::<()>::Json(serde_json::from_value(operations).map_err(kube::Error::SerdeError)?);
+        let params =
+            PatchParams { field_manager: Some("sandyard".to_owned()), ..PatchParams::default() };
+        let (api, name) = (self.object.api(self.cx.client.clone()), self.object.name_str());
+        self.cx.metrics.count_write(&K::kind(&()));
+        let answer = match path {
+            "/status" => self.call(api.patch_status(name, &params, &patch)).await?,
+            _ => self.call(api.patch(name, &params, &patch)).await?,
+        };
+        K::cache(&self.cx).accept_answer(&self.cx, answer.clone());
+        self.object = Arc::new(answer);
+        Ok(())
+    }
+
+    async fn call<T>(&self, request: impl Future<Output = kube::Result<T>>) -> kube::Result<T> {
+        self.cx.call_api(request).await
+    }
+}
+
+impl Context {
+    /// Makes one API call, in its turn and with a deadline, which kube's client lacks.
+    pub async fn call_api<T>(
+        &self,
+        request: impl Future<Output = kube::Result<T>>,
+    ) -> kube::Result<T> {
+        let _permit = self.api_calls.acquire().await;
+        tokio::time::timeout(API_TIMEOUT, request)
+            .await
+            .map_err(|elapsed| kube::Error::Service(elapsed.into()))?
+    }
+}

@@ -1,0 +1,187 @@
+//! Which revisions there should be: when to begin one, and which to let go. No I/O.
+
+use std::collections::HashSet;
+
+use jiff::Timestamp;
+use sandyard_api::conditions::Verdict;
+use sandyard_api::golden::{GoldenImageStatus, Revision, RevisionPhase as Phase};
+use sandyard_api::record::{Standing, VmRecord};
+use sandyard_api::{GoldenImage, Reason, annotations};
+use sandyard_providers::{Role, State};
+
+use super::target::Target;
+use crate::cluster::Stored;
+use crate::retry;
+
+const DEFAULT_HISTORY_LIMIT: u32 = 2;
+
+/// Returns why a build that is due cannot begin, if one cannot.
+pub fn plan(
+    status: &mut GoldenImageStatus,
+    golden: &GoldenImage,
+    target: &Result<Target, Verdict>,
+    in_use: &HashSet<u32>,
+    now: Timestamp,
+) -> Option<Verdict> {
+    if let (Ok(target), None) = (target, status.latest_revision) {
+        take_back(status, golden, target, now);
+    }
+    if golden.is_deleting() {
+        status.revisions.iter_mut().for_each(|revision| revision.phase = Phase::Deleting);
+        return None;
+    }
+    for revision in
+        status.revisions.iter_mut().filter(|revision| is_superseded(revision, golden, target))
+    {
+        revision.phase = Phase::Deleting;
+    }
+    let target = target.as_ref().ok()?;
+    let blocked = is_build_due(status, golden, target, now)
+        .then(|| begin_build(status, golden, target, now).err())
+        .flatten();
+    status.handled.retry =
+        golden.annotation(annotations::RETRY).or(status.handled.retry.as_ref()).cloned();
+    collect(status, golden, target, in_use);
+    blocked
+}
+
+/// The newest revision that is, or was to be, what the spec asks for.
+pub fn latest<'a>(status: &'a GoldenImageStatus, target: &Target) -> Option<&'a Revision> {
+    status
+        .revisions
+        .iter()
+        .rfind(|revision| revision.phase != Phase::Deleting && target.wanted.is_met_by(revision))
+}
+
+pub fn is_up_to_date(status: &GoldenImageStatus, target: &Target) -> bool {
+    latest(status, target).is_some_and(|latest| Some(latest) == status.published().next())
+}
+
+/// Enters the goldens that an earlier object of this name left. None is forked before it has been
+/// through the barrier and a trial again.
+fn take_back(
+    status: &mut GoldenImageStatus,
+    golden: &GoldenImage,
+    target: &Target,
+    now: Timestamp,
+) {
+    let record = |role, number| {
+        let entry =
+            target.listed.iter().find(|entry| (entry.role, entry.number) == (role, number))?;
+        let (id, standing) = (Some(entry.id.clone()), Some(Standing::TakenBack));
+        Some(VmRecord { id, standing, since: Some(now), ..target.wanted.empty_record() })
+    };
+    for builder in target.listed.iter().filter(|entry| entry.role == Role::Golden) {
+        let recipe = builder.recipe.clone().unwrap_or_default();
+        // A build that was cut short can go on only if we still have its steps.
+        let viable = builder.state == State::Stopped || recipe == target.wanted.recipe;
+        status.revisions.push(Revision {
+            number: builder.number,
+            phase: if viable { Phase::Building } else { Phase::Failed },
+            recipe,
+            started_at: now,
+            verified_at: None,
+            builder: record(Role::Golden, builder.number).unwrap_or_default(),
+            trial: record(Role::Trial, builder.number),
+        });
+    }
+    status.revisions.sort_by_key(|revision| revision.number);
+    status.latest_revision = target.listed.iter().map(|entry| entry.number).max();
+    // It was meant for the earlier object.
+    status.handled.rebuild = golden.annotation(annotations::REBUILD).cloned();
+}
+
+fn is_superseded(
+    revision: &Revision,
+    golden: &GoldenImage,
+    target: &Result<Target, Verdict>,
+) -> bool {
+    let is_our_build =
+        revision.phase.is_under_way() && revision.builder.standing != Some(Standing::TakenBack);
+    is_our_build
+        && match target {
+            Ok(target) => !target.wanted.is_met_by(revision),
+            Err(verdict) if verdict.reason == Reason::NamespaceNotAllowed => true,
+            Err(_) => revision.builder.provider != golden.spec.provider_ref.name,
+        }
+}
+
+fn is_build_due(
+    status: &GoldenImageStatus,
+    golden: &GoldenImage,
+    target: &Target,
+    now: Timestamp,
+) -> bool {
+    let asked = golden
+        .annotation(annotations::REBUILD)
+        .is_some_and(|value| Some(value) != status.handled.rebuild.as_ref());
+    match latest(status, target).map(|revision| revision.phase) {
+        Some(phase) if phase.is_under_way() => false,
+        _ if asked => true,
+        Some(Phase::Failed) => status
+            .failure
+            .as_ref()
+            .is_none_or(|failure| retry::held_until(failure, &target.inputs, now).is_none()),
+        _ => !is_up_to_date(status, target),
+    }
+}
+
+fn begin_build(
+    status: &mut GoldenImageStatus,
+    golden: &GoldenImage,
+    target: &Target,
+    now: Timestamp,
+) -> Result<(), Verdict> {
+    if golden.spec.suspend == Some(true) {
+        return Err(Verdict::new(
+            Reason::Suspended,
+            "Suspended: a build is due, but none will start",
+        ));
+    }
+    target.blocked.clone().map_or(Ok(()), Err)?;
+    // An attempt that got no VM, as for a missing image, gives its number to the next.
+    let is_blank = |last: &mut Revision| {
+        last.phase == Phase::Failed && !last.builder.is_binding() && last.builder.barrier.is_none()
+    };
+    let number = status
+        .revisions
+        .pop_if(is_blank)
+        .map_or(status.latest_revision.unwrap_or_default() + 1, |blank| blank.number);
+    status.latest_revision = status.latest_revision.max(Some(number));
+    status.handled.rebuild =
+        golden.annotation(annotations::REBUILD).or(status.handled.rebuild.as_ref()).cloned();
+    status.revisions.push(Revision {
+        number,
+        phase: Phase::Building,
+        recipe: target.wanted.recipe.clone(),
+        started_at: now,
+        verified_at: None,
+        builder: target.wanted.empty_record(),
+        trial: None,
+    });
+    Ok(())
+}
+
+/// Keeps the current revision, the history, whatever is in use, and the latest failure as evidence
+/// until a build succeeds.
+fn collect(
+    status: &mut GoldenImageStatus,
+    golden: &GoldenImage,
+    target: &Target,
+    in_use: &HashSet<u32>,
+) {
+    let mut published_to_keep =
+        1 + golden.spec.revision_history_limit.unwrap_or(DEFAULT_HISTORY_LIMIT);
+    let mut failed_to_keep = u32::from(!is_up_to_date(status, target));
+    for revision in status.revisions.iter_mut().rev() {
+        let allowance = match revision.phase {
+            Phase::Ready => &mut published_to_keep,
+            Phase::Failed => &mut failed_to_keep,
+            _ => continue,
+        };
+        if *allowance == 0 && !in_use.contains(&revision.number) {
+            revision.phase = Phase::Deleting;
+        }
+        *allowance = allowance.saturating_sub(1);
+    }
+}

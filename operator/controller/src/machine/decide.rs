@@ -1,0 +1,283 @@
+//! The next step for a VM. No I/O, and no clock of its own.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use sandyard_api::conditions::Verdict;
+use sandyard_api::record::{Barrier, Standing, VmRecord, VmState};
+use sandyard_protocol::Health;
+use sandyard_protocol::boot::Report;
+use sandyard_providers::{Role, Snapshot, State, Vm};
+
+use super::{Activity, Aim, Fault, Outcome, barrier, explain};
+use crate::bootstrap::Fingerprints;
+use crate::inventory::Entry;
+
+/// A lease is renewed once less than this is left.
+const RENEWAL_MARGIN: Duration = Duration::from_hours(1);
+
+/// How long after it was given up on a create may still take effect.
+const CREATE_MAY_LAND_FOR: Duration = Duration::from_mins(1);
+
+pub struct Goal {
+    pub aim: Aim,
+    /// Or why there can be no config, which matters only once one is needed.
+    pub config: Result<Fingerprints, Verdict>,
+    pub time_limit: Option<Duration>,
+    pub snapshot_timeout: Duration,
+    pub wanted_since: Timestamp,
+    pub operator_started: Timestamp,
+}
+
+/// What this run has learnt so far.
+#[derive(Default)]
+pub struct Seen {
+    pub listed: Option<Entry>,
+    pub vm: Look<Vm>,
+    /// The VM counts as absent because its tags are someone else's.
+    pub foreign: bool,
+    /// The snapshot from which the VM first booted.
+    pub origin: Look<String>,
+    /// An agent that trusts another key or audience counts as absent.
+    pub agent: Look<Health>,
+    pub report: Option<Report>,
+    pub gate_is_shut: Option<bool>,
+    pub snapshot: Look<Snapshot>,
+    pub renewal_tried: bool,
+    pub delete_sent: bool,
+}
+
+/// A look that fails ends the run, so it is never mistaken for `Absent`.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum Look<T> {
+    #[default]
+    NotYet,
+    Absent,
+    Found(T),
+}
+
+impl<T> From<Option<T>> for Look<T> {
+    fn from(result: Option<T>) -> Self {
+        result.map_or(Self::Absent, Self::Found)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Step {
+    Read(Read),
+    Act(Effect),
+    /// Record that the boot has succeeded.
+    Booted,
+    /// Record this, durably, before the stop.
+    RaiseBarrier(Barrier),
+    /// Record that this snapshot has passed the barrier.
+    Sealed(String),
+    End(Outcome),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Read {
+    Vm,
+    Origin,
+    Agent,
+    Report,
+    Gate,
+    Snapshot,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Effect {
+    Create,
+    Start,
+    Stop,
+    Delete,
+    Renew,
+    StartAgent,
+    Configure,
+}
+
+pub fn decide(goal: &Goal, record: &VmRecord, seen: &Seen, now: Timestamp) -> Step {
+    match (&seen.vm, &seen.listed) {
+        (Look::Found(vm), _) => with_vm(goal, record, seen, vm, now),
+        (Look::NotYet, Some(listed)) if is_at_rest(goal, record, listed, now) => {
+            settle(goal, listed.lease_ends, now)
+        }
+        (Look::NotYet, Some(_)) => Step::Read(Read::Vm),
+        (Look::NotYet, None) if record.is_binding() || create_may_land(goal, record, now) => {
+            Step::Read(Read::Vm)
+        }
+        (Look::NotYet | Look::Absent, _) => without_vm(goal, record, seen, now),
+    }
+}
+
+/// Whether the inventory shows the VM just as we left it, and that meets the aim.
+fn is_at_rest(goal: &Goal, record: &VmRecord, listed: &Entry, now: Timestamp) -> bool {
+    let same_boot = [&None, &record.boot, &record.url].contains(&&listed.boot_or_url);
+    let (running, stopped) = (
+        (record.state, listed.state) == (Some(VmState::Running), State::Running),
+        (record.state, listed.state) == (Some(VmState::Stopped), State::Stopped),
+    );
+    let meets_aim = match goal.aim {
+        Aim::Serve => {
+            let due = record.restart.is_some() || renewal_is_due(listed.lease_ends, now);
+            running && record.booted && holds_config(goal, record) && !due
+        }
+        Aim::Seal => stopped && record.snapshot.is_some(),
+        Aim::Stop => stopped,
+        Aim::Watch => running || stopped,
+        Aim::Prove | Aim::Gone => false,
+    };
+    record.id.as_ref() == Some(&listed.id) && same_boot && meets_aim
+}
+
+fn without_vm(goal: &Goal, record: &VmRecord, seen: &Seen, now: Timestamp) -> Step {
+    let holds_work = record.standing.is_some_and(Standing::holds_work);
+    match goal.aim {
+        // Only the list knew of it. The owner must choose again, perhaps at another account.
+        _ if record.id.is_none() && seen.listed.is_some() => wait(Activity::Observing),
+        // Its snapshots can outlive it.
+        Aim::Gone if record.id.is_some() && !seen.foreign && !seen.delete_sent => {
+            Step::Act(Effect::Delete)
+        }
+        Aim::Gone | Aim::Stop if create_may_land(goal, record, now) => {
+            wait(Activity::AwaitingCreate)
+        }
+        Aim::Gone => settled(),
+        _ if seen.foreign => fail(explain::name_taken()),
+        Aim::Seal if record.snapshot.is_some() => fail(explain::golden_lost()),
+        Aim::Seal if record.id.is_some() => fail(explain::interrupted()),
+        _ if holds_work => fail(explain::vm_lost("The VM is gone from the vendor")),
+        Aim::Stop | Aim::Watch => settled(),
+        Aim::Serve | Aim::Prove | Aim::Seal => Step::Act(Effect::Create),
+    }
+}
+
+fn create_may_land(goal: &Goal, record: &VmRecord, now: Timestamp) -> bool {
+    // An earlier process may have died between sending a create and recording it.
+    let unrecorded =
+        goal.aim == Aim::Gone && record.id.is_none() && goal.wanted_since <= goal.operator_started;
+    let last_sent = record.unanswered_create.max(unrecorded.then_some(goal.operator_started));
+    last_sent.is_some_and(|sent| now < sent + CREATE_MAY_LAND_FOR)
+}
+
+fn with_vm(goal: &Goal, record: &VmRecord, seen: &Seen, vm: &Vm, now: Timestamp) -> Step {
+    if let (Aim::Seal, Some(barrier)) = (goal.aim, &record.barrier) {
+        return barrier::decide(goal, record, barrier, vm, &seen.snapshot, now);
+    }
+    match (goal.aim, vm.state) {
+        (Aim::Gone, _) => Step::Act(Effect::Delete),
+        (_, State::Starting | State::Unknown) => wait(Activity::Starting),
+        (_, State::Stopping) => wait(Activity::Stopping),
+        (Aim::Stop, State::Running | State::Paused) => Step::Act(Effect::Stop),
+        (Aim::Watch, State::Running) if seen.agent == Look::NotYet => Step::Read(Read::Agent),
+        (Aim::Stop | Aim::Watch, _) => settled(),
+        // A golden that an earlier object left. Its trial will tell whether its build had finished.
+        (Aim::Seal, State::Stopped) if record.standing == Some(Standing::TakenBack) => {
+            barrier::raise(vm, None, now)
+        }
+        (Aim::Seal, State::Stopped) => fail(explain::interrupted()),
+        (Aim::Serve | Aim::Prove | Aim::Seal, State::Stopped | State::Paused) => {
+            Step::Act(Effect::Start)
+        }
+        (Aim::Serve | Aim::Prove | Aim::Seal, State::Running) => {
+            while_running(goal, record, seen, vm, now)
+        }
+    }
+}
+
+fn while_running(goal: &Goal, record: &VmRecord, seen: &Seen, vm: &Vm, now: Timestamp) -> Step {
+    if record.restart.is_some() && record.restart == vm.boot {
+        return Step::Act(Effect::Stop);
+    }
+    // First, so that trouble with the agent or a Secret does not let the VM run out.
+    if goal.aim == Aim::Serve && renewal_is_due(vm.lease_ends, now) && !seen.renewal_tried {
+        return Step::Act(Effect::Renew);
+    }
+    match check_origin(record, seen, vm).or_else(|| boot(goal, record, seen)) {
+        Some(Step::End(Outcome::Waiting(activity))) => match overdue(goal, record, now) {
+            Some(limit) => fail(explain::timed_out(&activity, limit)),
+            None => wait(activity),
+        },
+        Some(step) => step,
+        None => match (goal.aim, seen.gate_is_shut) {
+            (Aim::Seal, _) => barrier::raise(vm, vm.snapshot.clone(), now),
+            (Aim::Prove, None) => Step::Read(Read::Gate),
+            (Aim::Prove, Some(false)) => fail(explain::gate_open()),
+            _ => settle(goal, vm.lease_ends, now),
+        },
+    }
+}
+
+/// A vendor may fork the wrong disk without complaint. Such a VM is never served.
+fn check_origin(record: &VmRecord, seen: &Seen, vm: &Vm) -> Option<Step> {
+    let expected = vm.tags.as_ref().filter(|tags| tags.role != Role::Golden)?.origin.as_ref()?;
+    if record.standing.is_some_and(Standing::holds_work)
+        || vm.booted_from.as_ref() == Some(expected)
+    {
+        return None;
+    }
+    match &seen.origin {
+        Look::NotYet => Some(Step::Read(Read::Origin)),
+        Look::Found(origin) if origin == expected => None,
+        Look::Found(_) | Look::Absent => Some(fail(explain::wrong_snapshot(expected))),
+    }
+}
+
+/// The next step towards a booted VM whose agent holds the right config, or `None` once it is one.
+fn boot(goal: &Goal, record: &VmRecord, seen: &Seen) -> Option<Step> {
+    Some(match (&seen.agent, &seen.report) {
+        (Look::NotYet, _) => Step::Read(Read::Agent),
+        (Look::Absent, _) => Step::Act(Effect::StartAgent),
+        (Look::Found(health), _) if health.generation == 0 || !holds_config(goal, record) => {
+            Step::Act(Effect::Configure)
+        }
+        (Look::Found(_), _) if record.booted => return None,
+        (_, None) => Step::Read(Read::Report),
+        (_, Some(Report::Unconfigured)) => Step::Act(Effect::Configure),
+        (_, Some(Report::Running { step })) => wait(Activity::Running(step.clone())),
+        (_, Some(Report::Failed(failure))) => fail(explain::boot_failed(goal.aim, failure)),
+        (_, Some(Report::Done)) => Step::Booted,
+    })
+}
+
+/// The fingerprint of the config that the agent should hold now.
+pub fn wanted_config<'a>(goal: &'a Goal, record: &VmRecord) -> Option<&'a String> {
+    let config = goal.config.as_ref().ok()?;
+    Some(if record.booted { &config.once_booted } else { &config.while_booting })
+}
+
+fn holds_config(goal: &Goal, record: &VmRecord) -> bool {
+    record.config.is_some() && record.config.as_ref() == wanted_config(goal, record)
+}
+
+/// The time limit, if the VM has been at its first boot for longer.
+pub fn overdue(goal: &Goal, record: &VmRecord, now: Timestamp) -> Option<Duration> {
+    goal.time_limit.filter(|limit| record.since.is_some_and(|since| now > since + *limit))
+}
+
+fn renewal_is_due(lease_ends: Option<Timestamp>, now: Timestamp) -> bool {
+    lease_ends.is_some_and(|end| end < now + RENEWAL_MARGIN)
+}
+
+fn settle(goal: &Goal, lease_ends: Option<Timestamp>, now: Timestamp) -> Step {
+    // If it is still due, the plan allows no more: come back when the boot ends, to start the next.
+    let until = lease_ends.filter(|_| goal.aim == Aim::Serve).map(|end| {
+        match renewal_is_due(lease_ends, now) {
+            true => end.max(now) + Duration::from_secs(2),
+            false => end - RENEWAL_MARGIN + Duration::from_secs(1),
+        }
+    });
+    Step::End(Outcome::Settled { until })
+}
+
+pub fn settled() -> Step {
+    Step::End(Outcome::Settled { until: None })
+}
+
+pub fn wait(activity: Activity) -> Step {
+    Step::End(Outcome::Waiting(activity))
+}
+
+pub fn fail(fault: Fault) -> Step {
+    Step::End(Outcome::Failed(fault))
+}

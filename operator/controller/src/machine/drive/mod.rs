@@ -1,0 +1,349 @@
+//! Takes the steps that `decide` chooses.
+
+mod note;
+
+use parking_lot::Mutex;
+use sandyard_api::conditions::Verdict;
+use sandyard_api::record::{Standing, VmRecord, VmState};
+use sandyard_protocol::boot::Config;
+use sandyard_protocol::client::{self, AgentClient};
+use sandyard_providers::{Error, ErrorKind, Snapshots, Vm};
+
+use super::decide::{Effect, Goal, Look, Read, Seen, Step, decide, overdue, wanted_config};
+use super::{Activity, Aim, Fault, LEASE, Outcome, Subject, explain};
+use crate::context::Context;
+use crate::inventory::Account;
+
+/// Something that happened on the way, and that a person should know.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Notice {
+    TakenBack,
+    StoppedAtVendor,
+}
+
+pub struct Driver<'a> {
+    cx: &'a Context,
+    account: &'a Account,
+    subject: Subject<'a>,
+    record: &'a mut VmRecord,
+    /// Where the owner can see, during a slow call, what it is for.
+    doing: &'a Mutex<Activity>,
+    goal: Goal,
+    seen: Seen,
+    config: Option<Config>,
+    taken: Vec<Effect>,
+    notices: Vec<Notice>,
+}
+
+/// A step either lets the run go on, or ends it.
+type Taken<T = ()> = Result<T, Outcome>;
+
+impl<'a> Driver<'a> {
+    pub fn new(
+        cx: &'a Context,
+        account: &'a Account,
+        mut subject: Subject<'a>,
+        record: &'a mut VmRecord,
+        doing: &'a Mutex<Activity>,
+    ) -> Self {
+        let goal = Goal {
+            aim: subject.aim,
+            config: subject
+                .boot
+                .as_ref()
+                .map_err(Verdict::clone)
+                .and_then(|boot| boot.fingerprints(cx)),
+            time_limit: subject.time_limit,
+            snapshot_timeout: cx.options.snapshot_timeout,
+            wanted_since: subject.wanted_since,
+            operator_started: cx.started,
+        };
+        let seen = Seen { listed: subject.listed.take(), ..Seen::default() };
+        record.provider.clone_from(&account.provider);
+        record.account.clone_from(&account.id);
+        Self {
+            cx,
+            account,
+            subject,
+            record,
+            doing,
+            goal,
+            seen,
+            config: None,
+            taken: Vec::new(),
+            notices: Vec::new(),
+        }
+    }
+
+    /// Takes steps until one has to be waited for.
+    pub async fn run(mut self) -> (Outcome, Vec<Notice>) {
+        let in_service = self.account.in_service.read().await;
+        if !*in_service {
+            return (crate::provider::removed(&self.account.provider).into(), self.notices);
+        }
+        loop {
+            let taken = match decide(&self.goal, self.record, &self.seen, self.cx.now()) {
+                // Boxed, so that a pass over a settled VM does not pay for their size.
+                Step::Read(read) => Box::pin(self.read(read)).await,
+                Step::Act(effect) => Box::pin(self.act(effect)).await,
+                Step::Booted => {
+                    self.note_booted();
+                    Ok(())
+                }
+                Step::RaiseBarrier(barrier) => {
+                    self.record.barrier = Some(barrier);
+                    *self.doing.lock() = Activity::Snapshotting;
+                    Err(Outcome::Commit)
+                }
+                Step::Sealed(snapshot) => {
+                    self.record.snapshot = Some(snapshot);
+                    Ok(())
+                }
+                Step::End(outcome) => Err(outcome),
+            };
+            if let Err(outcome) = taken {
+                return (outcome, self.notices);
+            }
+        }
+    }
+
+    async fn read(&mut self, read: Read) -> Taken {
+        match read {
+            Read::Vm => return self.observe().await,
+            Read::Origin => {
+                self.seen.origin = self.check(self.snapshots()?.origin(self.vm()).await)?.into()
+            }
+            Read::Snapshot => {
+                *self.doing.lock() = Activity::Snapshotting;
+                self.seen.snapshot = self.check(self.snapshots()?.current(self.vm()).await)?.into();
+            }
+            Read::Agent => {
+                let trust = self.cx.agents.trust(self.subject.identity.uid).fingerprint();
+                let health =
+                    self.agent()?.health().await.ok().filter(|health| health.trust == trust);
+                self.record.state =
+                    Some(if health.is_some() { VmState::Running } else { VmState::Starting });
+                self.seen.agent = health.into();
+            }
+            Read::Report => {
+                let token = self.cx.agents.admin_token(self.subject.identity.uid);
+                self.note_report(self.agent()?.report(&token).await?);
+            }
+            Read::Gate => self.seen.gate_is_shut = Some(self.agent()?.gate_is_shut().await?),
+        }
+        Ok(())
+    }
+
+    async fn observe(&mut self) -> Taken {
+        let id = self.vm_id();
+        if self.taken.is_empty() {
+            *self.doing.lock() = Activity::Observing;
+        }
+        let vm = self.check(self.account.vendor.observe(&id).await)?;
+        let ours = |vm: &Vm| {
+            vm.tags
+                .as_ref()
+                .is_some_and(|tags| self.subject.identity.is_named_by(tags, self.account))
+        };
+        self.seen.foreign = vm.as_ref().is_some_and(|vm| !ours(vm));
+        match vm.filter(ours) {
+            Some(vm) => {
+                if self.record.id.is_none() {
+                    self.adopt(&vm);
+                }
+                self.note_vm(vm);
+            }
+            None => self.note_absent(&id),
+        }
+        Ok(())
+    }
+
+    async fn act(&mut self, effect: Effect) -> Taken {
+        let activity = match effect {
+            Effect::Create => Activity::Creating,
+            Effect::Start => Activity::Starting,
+            Effect::Stop if self.goal.aim == Aim::Seal => Activity::Snapshotting,
+            Effect::Stop => Activity::Stopping,
+            Effect::Delete => Activity::Deleting,
+            Effect::Renew => Activity::Renewing,
+            Effect::StartAgent | Effect::Configure => Activity::StartingAgent,
+        };
+        // If it is asked for twice, the first has yet to show.
+        if self.taken.contains(&effect) {
+            return Err(
+                match overdue(&self.goal, self.record, self.cx.now())
+                    .filter(|_| !self.record.booted)
+                {
+                    Some(limit) => Outcome::Failed(explain::timed_out(&activity, limit)),
+                    None => Outcome::Waiting(activity),
+                },
+            );
+        }
+        self.taken.push(effect);
+        *self.doing.lock() = activity;
+        match effect {
+            Effect::Create => self.create().await,
+            Effect::Start => self.start().await,
+            Effect::Stop => {
+                self.check(self.account.vendor.stop(self.vm()).await)?;
+                self.observe().await
+            }
+            Effect::Delete => {
+                self.check(self.account.vendor.delete(&self.vm_id()).await)?;
+                self.seen.delete_sent = true;
+                self.observe().await
+            }
+            Effect::Renew => self.renew().await,
+            Effect::StartAgent => self.start_agent().await,
+            Effect::Configure => self.configure().await,
+        }
+    }
+
+    async fn create(&mut self) -> Taken {
+        let blueprint = self.subject.blueprint.as_ref().map_err(Verdict::clone)?;
+        let launch = self.subject.identity.launch(self.account, blueprint)?;
+        self.resolve_config().await?;
+        // Whatever was known was about a VM that is gone, and that never held work.
+        let VmRecord { provider, account, unanswered_create, .. } = std::mem::take(self.record);
+        *self.record = VmRecord { provider, account, unanswered_create, ..VmRecord::default() };
+        match self.account.vendor.create(&launch).await {
+            Ok(vm) => {
+                self.claim(&vm, Standing::Fresh);
+                self.note_new_boot(vm);
+                Ok(())
+            }
+            Err(error) => {
+                if error.kind == ErrorKind::Ambiguous {
+                    self.record.unanswered_create = Some(self.cx.now());
+                }
+                match error.kind {
+                    ErrorKind::NameTaken => self.observe().await,
+                    ErrorKind::Unsupported => Err(self.fault(&error)),
+                    _ => self.check(Err(error)),
+                }
+            }
+        }
+    }
+
+    async fn start(&mut self) -> Taken {
+        self.resolve_config().await?;
+        let vm = self.check(self.account.vendor.start(self.vm()).await)?;
+        self.note_new_boot(vm);
+        Ok(())
+    }
+
+    async fn renew(&mut self) -> Taken {
+        self.seen.renewal_tried = true;
+        match self.account.vendor.renew(self.vm(), LEASE).await {
+            Err(error) if error.kind == ErrorKind::LeaseCapped => {}
+            renewed => self.note_vm(self.check(renewed)?),
+        }
+        Ok(())
+    }
+
+    async fn start_agent(&mut self) -> Taken {
+        let started =
+            self.cx.agents.start(&*self.account.vendor, self.vm(), self.subject.identity.uid).await;
+        let output = match started {
+            Err(error) if error.kind == ErrorKind::Unsupported => return Err(self.fault(&error)),
+            started => self.check(started)?,
+        };
+        if output.exit_code != 0 {
+            return Err(Outcome::Failed(explain::agent_failed(&output)));
+        }
+        self.seen.agent = Look::NotYet;
+        Ok(())
+    }
+
+    async fn configure(&mut self) -> Taken {
+        let Look::Found(mut health) = self.seen.agent.clone() else {
+            unreachable!("only an agent is configured")
+        };
+        // An agent that has lost its memory may have lost the end of its boot too.
+        self.record.booted &= health.generation > 0;
+        health.generation = health.generation.saturating_add(1);
+        let (vm, boot) = (self.vm().id.clone(), self.vm().boot.clone().unwrap_or_default());
+        let config = Config {
+            generation: health.generation,
+            vm,
+            boot,
+            ..self.resolve_config().await?.clone()
+        };
+        let token = self.cx.agents.admin_token(self.subject.identity.uid);
+        self.note_report(self.agent()?.configure(&token, &config).await?);
+        self.record.config = wanted_config(&self.goal, self.record).cloned();
+        self.seen.agent = Look::Found(health);
+        Ok(())
+    }
+
+    /// Called before a VM is created or started too, so that none runs up a bill while it cannot boot.
+    async fn resolve_config(&mut self) -> Taken<&Config> {
+        self.goal.config.as_ref().map_err(Verdict::clone)?;
+        let config = match self.config.take() {
+            Some(config) => config,
+            None => self.subject.boot.as_ref().map_err(Verdict::clone)?.resolve(self.cx).await?,
+        };
+        Ok(self.config.insert(config))
+    }
+
+    fn vm_id(&self) -> String {
+        let known = self.record.id.as_ref().or(self.seen.listed.as_ref().map(|listed| &listed.id));
+        known.cloned().unwrap_or_else(|| self.subject.identity.vm_name())
+    }
+
+    fn vm(&self) -> &Vm {
+        let Look::Found(vm) = &self.seen.vm else {
+            unreachable!("this step is chosen only for a VM that was seen")
+        };
+        vm
+    }
+
+    fn agent(&self) -> Taken<AgentClient<'_>> {
+        let url = self.vm().url.as_ref().ok_or(Outcome::Waiting(Activity::Starting))?;
+        Ok(self.cx.agents.client(url)?)
+    }
+
+    fn snapshots(&self) -> Taken<&'a dyn Snapshots> {
+        let lacking = || self.fault(&Error::new(ErrorKind::Unsupported, "it has no snapshots"));
+        self.account.vendor.snapshots().ok_or_else(lacking)
+    }
+
+    /// Sorts a vendor's error into those that condemn the VM and those that do not.
+    fn check<T>(&self, result: sandyard_providers::Result<T>) -> Taken<T> {
+        result.map_err(|error| {
+            let verdict = || explain::vendor_trouble(&self.account.provider, &error);
+            match error.kind {
+                ErrorKind::StateChanged => Outcome::Waiting(self.doing.lock().clone()),
+                ErrorKind::Throttled { retry_after } => {
+                    Outcome::Throttled { verdict: verdict(), retry_after }
+                }
+                ErrorKind::ImageNotFound
+                | ErrorKind::SnapshotNotFound
+                | ErrorKind::SnapshotFailed
+                | ErrorKind::Unresumable
+                | ErrorKind::ProgramNotFound => self.fault(&error),
+                _ => Outcome::Hindered(verdict()),
+            }
+        })
+    }
+
+    fn fault(&self, error: &Error) -> Outcome {
+        Outcome::Failed(Fault {
+            verdict: explain::vendor_trouble(&self.account.provider, error),
+            step: None,
+            output: None,
+        })
+    }
+}
+
+impl From<Verdict> for Outcome {
+    fn from(verdict: Verdict) -> Self {
+        Self::Hindered(verdict)
+    }
+}
+
+impl From<client::Error> for Outcome {
+    fn from(error: client::Error) -> Self {
+        Self::Hindered(explain::agent_trouble(&error))
+    }
+}

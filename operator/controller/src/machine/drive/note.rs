@@ -1,0 +1,95 @@
+//! Keeps the record and the inventory true to what a run sees.
+
+use sandyard_api::record::{Standing, VmState};
+use sandyard_api::units::Quantity;
+use sandyard_protocol::boot::Report;
+use sandyard_providers::{Role, State, Vm};
+
+use super::{Driver, Notice};
+use crate::inventory::Entry;
+use crate::machine::decide::{Look, wanted_config};
+use crate::machine::{Aim, explain};
+
+impl Driver<'_> {
+    pub(super) fn adopt(&mut self, vm: &Vm) {
+        let standing = if vm.id != self.subject.identity.vm_name() {
+            self.notices.push(Notice::TakenBack);
+            Standing::TakenBack
+        } else if self.record.unanswered_create.take().is_some() {
+            Standing::Fresh
+        } else {
+            Standing::Found
+        };
+        self.claim(vm, standing);
+    }
+
+    pub(super) fn claim(&mut self, vm: &Vm, standing: Standing) {
+        self.record.id = Some(vm.id.clone());
+        self.record.standing = Some(standing);
+        self.record.since = Some(self.cx.now());
+    }
+
+    pub(super) fn note_new_boot(&mut self, vm: Vm) {
+        self.note_vm(vm);
+        // Nothing starts by itself, so there is no point in knocking.
+        self.seen.agent = Look::Absent;
+    }
+
+    pub(super) fn note_vm(&mut self, vm: Vm) {
+        let record = &mut *self.record;
+        let ended = matches!(vm.state, State::Stopping | State::Stopped);
+        if ended
+            && record.state == Some(VmState::Running)
+            && self.goal.aim == Aim::Serve
+            && record.restart.is_none()
+        {
+            self.notices.push(Notice::StoppedAtVendor);
+        }
+        if ended || record.boot != vm.boot {
+            (record.config, record.booted, record.state) = (None, false, None);
+        }
+        record.restart.take_if(|boot| vm.boot.as_ref() != Some(boot));
+        record.state = Some(match vm.state {
+            State::Running if record.state == Some(VmState::Running) => VmState::Running,
+            State::Running | State::Starting | State::Unknown => VmState::Starting,
+            State::Stopping => VmState::Stopping,
+            State::Stopped | State::Paused => VmState::Stopped,
+        });
+        record.boot.clone_from(&vm.boot);
+        record.url.clone_from(&vm.url);
+        record.image.clone_from(&vm.image);
+        record.region.clone_from(&vm.region);
+        record.cpu = vm.size.millicpus.map(Quantity::from_millis);
+        record.memory = vm.size.memory_bytes.map(Quantity::from_bytes);
+        if let Some(tags) = &vm.tags {
+            record.forked_from = tags.origin.clone().filter(|_| tags.role != Role::Golden);
+            self.account.inventory.note(
+                &self.subject.identity.owner(),
+                &vm.id,
+                Some(Entry::new(&vm, tags)),
+            );
+        }
+        self.seen.vm = Look::Found(vm);
+    }
+
+    pub(super) fn note_absent(&mut self, id: &str) {
+        self.account.inventory.note(&self.subject.identity.owner(), id, None);
+        (self.record.state, self.record.url) = (None, None);
+        self.seen.vm = Look::Absent;
+    }
+
+    pub(super) fn note_report(&mut self, mut report: Report) {
+        if let Report::Running { step } = &mut report {
+            *step = explain::clause(step).to_owned();
+        }
+        self.seen.report = Some(report);
+    }
+
+    pub(super) fn note_booted(&mut self) {
+        self.record.booted = true;
+        self.record.config = wanted_config(&self.goal, self.record).cloned();
+        if self.goal.aim == Aim::Serve {
+            self.record.standing = Some(Standing::Served);
+        }
+    }
+}

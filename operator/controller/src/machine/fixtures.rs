@@ -1,0 +1,26 @@
+//! Plain values for unit tests.
+
+use sandyard_providers::{Role, Size, State, Tags, Vm};
+
+pub fn vm(state: State) -> Vm {
+    Vm {
+        id: "ws-1".into(),
+        tags: Some(Tags {
+            installation: "test".into(),
+            namespace: "team".into(),
+            name: "alice".into(),
+            role: Role::Workspace,
+            number: 1,
+            origin: None,
+        }),
+        state,
+        boot: Some("boot-1".into()),
+        url: Some("https://vm.example".into()),
+        lease_ends: None,
+        snapshot: None,
+        booted_from: None,
+        image: None,
+        size: Size::default(),
+        region: None,
+    }
+}

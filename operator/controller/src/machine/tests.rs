@@ -1,0 +1,274 @@
+//! The decisions, as tables.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use sandyard_api::Reason;
+use sandyard_api::conditions::Verdict;
+use sandyard_api::record::{Barrier, Standing, VmRecord, VmState};
+use sandyard_protocol::Health;
+use sandyard_protocol::boot::Report;
+use sandyard_providers::{Snapshot, State, Vm};
+
+use super::decide::{Effect, Goal, Look, Read, Seen, Step, decide, settled, wait};
+use super::fixtures::vm;
+use super::{Activity, Aim, Outcome};
+use crate::bootstrap::Fingerprints;
+use crate::inventory::Entry;
+
+const NOW: Timestamp = Timestamp::constant(1_000_000, 0);
+const AIMS: [Aim; 6] = [Aim::Serve, Aim::Prove, Aim::Seal, Aim::Stop, Aim::Watch, Aim::Gone];
+const STATES: [State; 6] = [
+    State::Starting,
+    State::Running,
+    State::Paused,
+    State::Stopping,
+    State::Stopped,
+    State::Unknown,
+];
+
+fn goal(aim: Aim) -> Goal {
+    Goal {
+        aim,
+        config: Ok(Fingerprints { while_booting: "booting".into(), once_booted: "booted".into() }),
+        time_limit: None,
+        snapshot_timeout: Duration::from_mins(3),
+        wanted_since: NOW,
+        operator_started: Timestamp::UNIX_EPOCH,
+    }
+}
+
+fn served() -> VmRecord {
+    VmRecord {
+        id: Some("ws-1".into()),
+        standing: Some(Standing::Served),
+        state: Some(VmState::Running),
+        boot: Some("boot-1".into()),
+        config: Some("booted".into()),
+        booted: true,
+        ..VmRecord::default()
+    }
+}
+
+fn booting() -> VmRecord {
+    VmRecord {
+        standing: Some(Standing::Fresh),
+        config: Some("booting".into()),
+        booted: false,
+        ..served()
+    }
+}
+
+fn listed(vm: &Vm) -> Seen {
+    Seen { listed: Some(Entry::new(vm, vm.tags.as_ref().unwrap())), ..Seen::default() }
+}
+
+fn found(vm: Vm) -> Seen {
+    let agent = Look::Found(Health { boot_id: String::new(), trust: String::new(), generation: 1 });
+    Seen { vm: Look::Found(vm), agent, ..Seen::default() }
+}
+
+fn absent() -> Seen {
+    Seen { vm: Look::Absent, ..Seen::default() }
+}
+
+fn step(aim: Aim, record: &VmRecord, seen: &Seen) -> Step {
+    decide(&goal(aim), record, seen, NOW)
+}
+
+fn failure(step: Step) -> Reason {
+    let Step::End(Outcome::Failed(fault)) = step else { panic!("{step:?} is no failure") };
+    fault.verdict.reason
+}
+
+fn leased(minutes: u64) -> Vm {
+    Vm { lease_ends: Some(NOW + Duration::from_mins(minutes)), ..vm(State::Running) }
+}
+
+#[test]
+fn a_settled_vm_needs_no_call_until_the_list_or_the_config_differs() {
+    assert_eq!(step(Aim::Serve, &served(), &listed(&vm(State::Running))), settled());
+    let rebooted = Vm { boot: Some("boot-2".into()), ..vm(State::Running) };
+    let reconfigured = VmRecord { config: Some("older".into()), ..served() };
+    for (record, seen) in [
+        (served(), listed(&vm(State::Stopped))),
+        (served(), listed(&rebooted)),
+        (served(), Seen::default()),
+        (reconfigured, listed(&vm(State::Running))),
+    ] {
+        assert_eq!(step(Aim::Serve, &record, &seen), Step::Read(Read::Vm));
+    }
+}
+
+#[test]
+fn only_the_aim_gone_deletes_and_only_a_running_aim_starts() {
+    for (aim, state) in AIMS.into_iter().flat_map(|aim| STATES.map(|state| (aim, state))) {
+        let step = step(aim, &served(), &found(vm(state)));
+        assert_eq!(step == Step::Act(Effect::Delete), aim == Aim::Gone, "{aim:?} {state:?}");
+        let may_start = matches!(aim, Aim::Serve | Aim::Prove | Aim::Seal);
+        assert!(may_start || step != Step::Act(Effect::Start), "{aim:?} {state:?}");
+        assert!(aim != Aim::Watch || !matches!(step, Step::Act(_)), "{state:?}");
+    }
+}
+
+#[test]
+fn a_lost_disk_is_never_replaced() {
+    for standing in [Standing::Served, Standing::TakenBack] {
+        let record = VmRecord { standing: Some(standing), ..served() };
+        for aim in [Aim::Serve, Aim::Stop, Aim::Watch] {
+            assert_eq!(failure(step(aim, &record, &absent())), Reason::VmLost);
+        }
+    }
+    assert_eq!(step(Aim::Serve, &booting(), &absent()), Step::Act(Effect::Create));
+}
+
+#[test]
+fn a_foreign_vm_of_our_name_is_left_alone() {
+    let seen = Seen { foreign: true, ..absent() };
+    assert_eq!(failure(step(Aim::Serve, &VmRecord::default(), &seen)), Reason::NameTaken);
+    assert_eq!(step(Aim::Gone, &sealing(), &seen), settled());
+}
+
+#[test]
+fn a_deletion_outwaits_a_create_that_may_still_land() {
+    let sent = |seconds| VmRecord {
+        unanswered_create: Some(NOW - Duration::from_secs(seconds)),
+        ..VmRecord::default()
+    };
+    assert_eq!(step(Aim::Gone, &sent(59), &Seen::default()), Step::Read(Read::Vm));
+    assert_eq!(step(Aim::Gone, &sent(59), &absent()), wait(Activity::AwaitingCreate));
+    assert_eq!(step(Aim::Gone, &sent(61), &absent()), settled());
+
+    let just_restarted = Goal { operator_started: NOW, ..goal(Aim::Gone) };
+    assert_eq!(
+        decide(&just_restarted, &VmRecord::default(), &absent(), NOW),
+        wait(Activity::AwaitingCreate)
+    );
+    let deleted = Seen { delete_sent: true, ..absent() };
+    assert_eq!(decide(&just_restarted, &served(), &deleted, NOW), settled());
+}
+
+#[test]
+fn a_lease_is_renewed_in_its_last_hour_and_only_while_the_vm_is_to_run() {
+    let in_a_minute = Some(NOW + Duration::from_secs(61));
+    assert_eq!(
+        step(Aim::Serve, &served(), &listed(&leased(61))),
+        Step::End(Outcome::Settled { until: in_a_minute })
+    );
+    assert_eq!(step(Aim::Serve, &served(), &listed(&leased(59))), Step::Read(Read::Vm));
+    assert_eq!(step(Aim::Serve, &served(), &found(leased(59))), Step::Act(Effect::Renew));
+    assert_eq!(step(Aim::Watch, &served(), &found(leased(59))), settled());
+
+    let no_secret =
+        Goal { config: Err(Verdict::new(Reason::SecretNotFound, "")), ..goal(Aim::Serve) };
+    assert_eq!(decide(&no_secret, &served(), &found(leased(59)), NOW), Step::Act(Effect::Renew));
+
+    let capped = Seen { renewal_tried: true, ..found(leased(59)) };
+    let at_its_end = Some(NOW + Duration::from_secs(59 * 60 + 2));
+    assert_eq!(
+        step(Aim::Serve, &served(), &capped),
+        Step::End(Outcome::Settled { until: at_its_end })
+    );
+}
+
+#[test]
+fn ready_takes_the_agents_word_not_the_vendors() {
+    let running = || found(vm(State::Running));
+    assert_eq!(
+        step(Aim::Serve, &booting(), &Seen { agent: Look::Absent, ..running() }),
+        Step::Act(Effect::StartAgent)
+    );
+    assert_eq!(step(Aim::Serve, &booting(), &running()), Step::Read(Read::Report));
+    let slow = Seen { report: Some(Report::Running { step: "seed".into() }), ..running() };
+    assert_eq!(step(Aim::Serve, &booting(), &slow), wait(Activity::Running("seed".into())));
+    assert_eq!(
+        step(Aim::Serve, &booting(), &Seen { report: Some(Report::Done), ..running() }),
+        Step::Booted
+    );
+
+    let limited = Goal { time_limit: Some(Duration::from_mins(1)), ..goal(Aim::Seal) };
+    let begun_long_ago = VmRecord { since: Some(NOW - Duration::from_secs(61)), ..booting() };
+    assert_eq!(failure(decide(&limited, &begun_long_ago, &slow, NOW)), Reason::TimedOut);
+}
+
+#[test]
+fn a_fork_of_the_wrong_snapshot_is_never_configured() {
+    let mut fork = Vm { booted_from: Some("other".into()), ..vm(State::Running) };
+    fork.tags.as_mut().unwrap().origin = Some("golden".into());
+    let with_origin =
+        |origin| step(Aim::Serve, &booting(), &Seen { origin, ..found(fork.clone()) });
+    assert_eq!(with_origin(Look::NotYet), Step::Read(Read::Origin));
+    assert_eq!(failure(with_origin(Look::Absent)), Reason::WrongSnapshot);
+    assert_eq!(failure(with_origin(Look::Found("other".into()))), Reason::WrongSnapshot);
+    assert_eq!(with_origin(Look::Found("golden".into())), Step::Read(Read::Report));
+}
+
+#[test]
+fn a_trial_needs_its_gate_shut() {
+    let with_gate = |gate_is_shut| {
+        step(Aim::Prove, &served(), &Seen { gate_is_shut, ..found(vm(State::Running)) })
+    };
+    assert_eq!(with_gate(None), Step::Read(Read::Gate));
+    assert_eq!(failure(with_gate(Some(false))), Reason::CheckFailed);
+    assert_eq!(with_gate(Some(true)), settled());
+}
+
+fn barrier() -> Barrier {
+    Barrier { boot: "boot-1".into(), previous_snapshot: Some("old".into()), since: NOW }
+}
+
+fn sealing() -> VmRecord {
+    VmRecord { barrier: Some(barrier()), ..booting() }
+}
+
+#[test]
+fn the_barrier_is_recorded_before_the_stop() {
+    let built = found(Vm { snapshot: Some("old".into()), ..vm(State::Running) });
+    assert_eq!(step(Aim::Seal, &served(), &built), Step::RaiseBarrier(barrier()));
+    assert_eq!(step(Aim::Seal, &sealing(), &built), Step::Act(Effect::Stop));
+}
+
+#[test]
+fn only_a_new_whole_snapshot_of_the_stopped_boot_passes_the_barrier() {
+    let good = Snapshot { id: "new".into(), boot: "boot-1".into(), usable: true };
+    let seen = |state, snapshot: Option<&Snapshot>| Seen {
+        snapshot: snapshot.cloned().into(),
+        ..found(vm(state))
+    };
+    assert_eq!(
+        step(Aim::Seal, &sealing(), &seen(State::Stopped, Some(&good))),
+        Step::Sealed("new".into())
+    );
+    for early in [
+        seen(State::Stopping, Some(&good)),
+        seen(State::Stopped, None),
+        seen(State::Stopped, Some(&Snapshot { id: "old".into(), ..good.clone() })),
+        seen(State::Stopped, Some(&Snapshot { boot: "boot-0".into(), ..good.clone() })),
+        seen(State::Stopped, Some(&Snapshot { usable: false, ..good.clone() })),
+    ] {
+        assert_eq!(step(Aim::Seal, &sealing(), &early), wait(Activity::Snapshotting));
+        let too_late = NOW + Duration::from_secs(181);
+        assert_eq!(
+            failure(decide(&goal(Aim::Seal), &sealing(), &early, too_late)),
+            Reason::SnapshotFailed
+        );
+    }
+}
+
+#[test]
+fn a_golden_that_was_woken_is_no_longer_trusted() {
+    let sealed = VmRecord { snapshot: Some("new".into()), ..sealing() };
+    assert_eq!(step(Aim::Seal, &sealed, &found(vm(State::Stopped))), settled());
+    let woken_and_stopped = Vm { boot: Some("boot-2".into()), ..vm(State::Stopped) };
+    assert_eq!(failure(step(Aim::Seal, &sealed, &found(woken_and_stopped))), Reason::VmLost);
+}
+
+#[test]
+fn the_barrier_is_polled_within_a_tenth_of_the_wait() {
+    for waited in [0, 1, 3, 10, 60, 180].map(Duration::from_secs) {
+        assert!(
+            Activity::Snapshotting.poll_after(waited)
+                < (waited / 10).max(Duration::from_millis(250))
+        );
+    }
+}

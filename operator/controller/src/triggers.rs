@@ -1,0 +1,193 @@
+//! What a change to each object bears upon. Passes over settled objects make no call, so these may
+//! ask for too many but never too few.
+
+use kube::ResourceExt;
+use sandyard_api::conditions::{Summarized, Summary};
+use sandyard_api::{Environment, GoldenImage, Provider, Workspace};
+
+use crate::bootstrap::{BootSpec, Store};
+use crate::cluster::{Cache, Change, Stored, Watched};
+use crate::context::{ConfigMapMeta, Context, NamespaceMeta, SecretMeta};
+use crate::inventory::{Owner, OwnerKind};
+
+/// Whether someone other than the operator has changed the object. Its own status writes must not
+/// count, or they would cut every back-off short.
+fn edited<K: Watched>(change: &Change<K>) -> bool {
+    change.affects(|object| {
+        (object.uid_str(), object.generation(), object.annotations(), object.is_deleting())
+    })
+}
+
+fn visit_if_edited<K: Watched>(cx: &Context, change: &Change<K>) {
+    let held =
+        |side: &Option<std::sync::Arc<K>>| side.as_deref().is_some_and(Stored::has_finalizer);
+    if edited(change) || (held(&change.before) && !held(&change.after)) {
+        K::cache(cx).visit(change.object());
+    }
+}
+
+fn verdict_changed<K: Summarized>(change: &Change<K>) -> bool {
+    change.affects(|object| object.summary().and_then(Summary::verdict))
+}
+
+fn visit_workspaces_of(cx: &Context, environment: &Environment) {
+    cx.workspaces.visit_all(|workspace| crate::environment::contains(environment, workspace));
+}
+
+/// Providers are few and seldom change, and successors make it hard to say who depends on one.
+pub fn visit_tenants(cx: &Context, namespace: Option<&str>) {
+    let within = |candidate: &str| namespace.is_none_or(|namespace| namespace == candidate);
+    cx.goldens.visit_all(|golden| within(golden.ns()));
+    cx.environments.visit_all(|environment| within(environment.ns()));
+    cx.workspaces.visit_all(|workspace| within(workspace.ns()));
+}
+
+/// For a VM that a list shows to have changed.
+pub fn visit_owner(cx: &Context, owner: &Owner) {
+    fn visit<K: Watched>(cache: &Cache<K>, owner: &Owner) {
+        cache.get(&owner.namespace, &owner.name).inspect(|object| cache.visit(object));
+    }
+    match owner.kind {
+        OwnerKind::Workspace => visit(&cx.workspaces, owner),
+        OwnerKind::Golden => visit(&cx.goldens, owner),
+    }
+}
+
+/// Their counts may be out of date, or their deletion may be waiting for what has changed.
+fn refresh_providers(cx: &Context) {
+    cx.providers.filter(|_| true).iter().for_each(|provider| cx.providers.visit_soon(provider));
+}
+
+/// One of their revisions may have fallen out of use.
+fn refresh_goldens(cx: &Context, namespace: &str) {
+    cx.goldens
+        .filter(|golden| golden.ns() == namespace)
+        .iter()
+        .for_each(|golden| cx.goldens.visit_soon(golden));
+}
+
+fn visit_readers(cx: &Context, store: Store, namespace: &str, name: &str) {
+    let reads = |spec: BootSpec<'_>| spec.namespace == namespace && spec.reads(store, name);
+    cx.goldens.visit_all(|golden| reads(BootSpec::of_build(golden)));
+    cx.workspaces.visit_all(|workspace| {
+        workspace.ns() == namespace && reads(BootSpec::of_workspace(workspace, None))
+    });
+    for environment in
+        cx.environments.filter(|environment| reads(BootSpec::of_environment(environment)))
+    {
+        cx.environments.visit(&environment);
+        visit_workspaces_of(cx, &environment);
+    }
+}
+
+impl Watched for Provider {
+    fn cache(cx: &Context) -> &Cache<Self> {
+        &cx.providers
+    }
+
+    fn changed(cx: &Context, change: &Change<Self>) {
+        visit_if_edited(cx, change);
+        if change.after.is_none() {
+            cx.accounts.remove(change.object().name_str());
+        }
+        if edited(change) || verdict_changed(change) {
+            visit_tenants(cx, None);
+        }
+    }
+}
+
+impl Watched for GoldenImage {
+    fn cache(cx: &Context) -> &Cache<Self> {
+        &cx.goldens
+    }
+
+    fn changed(cx: &Context, change: &Change<Self>) {
+        visit_if_edited(cx, change);
+        refresh_providers(cx);
+        let published = |golden: &Self| {
+            Some(golden.status.as_ref()?.published().map(|r| r.number).collect::<Vec<_>>())
+        };
+        if edited(change) || change.affects(published) || verdict_changed(change) {
+            for environment in crate::golden::environments(cx, change.object()) {
+                cx.environments.visit(&environment);
+                visit_workspaces_of(cx, &environment);
+            }
+        }
+    }
+}
+
+impl Watched for Environment {
+    fn cache(cx: &Context) -> &Cache<Self> {
+        &cx.environments
+    }
+
+    fn changed(cx: &Context, change: &Change<Self>) {
+        visit_if_edited(cx, change);
+        if edited(change) || verdict_changed(change) {
+            visit_workspaces_of(cx, change.object());
+            refresh_goldens(cx, change.object().ns());
+            refresh_providers(cx);
+        }
+    }
+}
+
+impl Watched for Workspace {
+    fn cache(cx: &Context) -> &Cache<Self> {
+        &cx.workspaces
+    }
+
+    fn changed(cx: &Context, change: &Change<Self>) {
+        visit_if_edited(cx, change);
+        let workspace = change.object();
+        if change.affects(Stored::uid_str) {
+            change.before.as_deref().inspect(|gone| cx.drafts.discard(gone));
+        }
+        if change.after.is_none() {
+            refresh_goldens(cx, workspace.ns());
+        }
+        if change.affects(|workspace| workspace.status.as_ref().and_then(|status| status.phase)) {
+            let environment =
+                cx.environments.get(workspace.ns(), &workspace.spec.environment_ref.name);
+            environment.inspect(|environment| cx.environments.visit_soon(environment));
+            refresh_providers(cx);
+        }
+    }
+}
+
+impl Watched for NamespaceMeta {
+    fn cache(cx: &Context) -> &Cache<Self> {
+        &cx.namespaces
+    }
+
+    fn changed(cx: &Context, change: &Change<Self>) {
+        if change.affects(ResourceExt::labels) {
+            visit_tenants(cx, Some(change.object().name_str()));
+        }
+    }
+}
+
+impl Watched for SecretMeta {
+    fn cache(cx: &Context) -> &Cache<Self> {
+        &cx.secrets
+    }
+
+    fn changed(cx: &Context, change: &Change<Self>) {
+        let (namespace, name) = (change.object().ns(), change.object().name_str());
+        visit_readers(cx, Store::Secret, namespace, name);
+        if namespace == cx.options.namespace {
+            cx.providers.visit_all(|provider| {
+                provider.spec.credentials_secret_ref.iter().any(|key| key.name == name)
+            });
+        }
+    }
+}
+
+impl Watched for ConfigMapMeta {
+    fn cache(cx: &Context) -> &Cache<Self> {
+        &cx.config_maps
+    }
+
+    fn changed(cx: &Context, change: &Change<Self>) {
+        visit_readers(cx, Store::ConfigMap, change.object().ns(), change.object().name_str());
+    }
+}

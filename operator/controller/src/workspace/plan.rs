@@ -1,0 +1,173 @@
+//! What this pass asks of the machine, from the spec, the annotations and the last failure.
+
+use jiff::Timestamp;
+use sandyard_api::conditions::Verdict;
+use sandyard_api::record::{Standing, VmState};
+use sandyard_api::workspace::{DeletionPolicy, Power, WorkspaceStatus};
+use sandyard_api::{Environment, Workspace, annotations};
+use sandyard_providers::Role;
+
+use super::locate::{Site, no_environment};
+use crate::bootstrap::BootSpec;
+use crate::cluster::{Next, Stored};
+use crate::context::Context;
+use crate::fingerprint::fingerprint;
+use crate::machine::{Aim, Blueprint, Identity, Subject};
+use crate::{environment, golden, provider, retry};
+
+/// Echoes the action annotations. Returns whether a restart was noted, which must be stored before
+/// it is acted upon so that a crash neither loses nor repeats it.
+pub fn take_actions(workspace: &Workspace, status: &mut WorkspaceStatus) -> bool {
+    status.handled.retry =
+        workspace.annotation(annotations::RETRY).or(status.handled.retry.as_ref()).cloned();
+    let restart =
+        workspace.annotation(annotations::RESTART).filter(|_| workspace.spec.suspend != Some(true));
+    if restart.is_none_or(|value| Some(value) == status.handled.restart.as_ref()) {
+        return false;
+    }
+    status.handled.restart = restart.cloned();
+    let running = status
+        .vm
+        .as_mut()
+        .filter(|vm| matches!(vm.state, Some(VmState::Running | VmState::Starting)));
+    running.map(|vm| vm.restart.clone_from(&vm.boot)).is_some()
+}
+
+pub struct Plan<'a> {
+    cx: &'a Context,
+    pub workspace: &'a Workspace,
+    environment: Option<&'a Environment>,
+    pub site: Option<&'a Site>,
+    standing: Option<Standing>,
+    pub aim: Aim,
+    pub deletion_policy: Option<DeletionPolicy>,
+    /// The Provider has stopped serving this namespace.
+    pub barred: Option<Verdict>,
+    /// The last failure stands until then, and the aim is only to clear up after it.
+    pub held_until: Option<Timestamp>,
+}
+
+impl<'a> Plan<'a> {
+    pub fn new(
+        cx: &'a Context,
+        workspace: &'a Workspace,
+        environment: Option<&'a Environment>,
+        site: &'a Result<Site, Verdict>,
+        status: &WorkspaceStatus,
+    ) -> Self {
+        let default_policy = match environment {
+            Some(environment) => Some(
+                environment
+                    .spec
+                    .workspace_defaults
+                    .as_ref()
+                    .and_then(|all| all.deletion_policy)
+                    .unwrap_or_default(),
+            ),
+            None => status.deletion_policy,
+        };
+        let site = site.as_ref().ok();
+        let mut plan = Self {
+            cx,
+            workspace,
+            environment,
+            site,
+            standing: status.vm.as_ref().and_then(|vm| vm.standing),
+            aim: Aim::Serve,
+            deletion_policy: workspace.spec.deletion_policy.or(default_policy),
+            barred: site
+                .and_then(|site| provider::admits(cx, &site.provider, workspace.ns()).err()),
+            held_until: None,
+        };
+        plan.aim = plan.wanted_aim();
+        if let (Aim::Serve, Some(failure), Some(_)) = (plan.aim, &status.failure, site) {
+            plan.held_until = retry::held_until(failure, &plan.inputs(), cx.now());
+        }
+        if plan.held_until.is_some() {
+            // A failed VM must not run up a bill, but only one that we know to be empty is deleted.
+            plan.aim = if plan.standing == Some(Standing::Fresh) { Aim::Gone } else { Aim::Stop };
+        }
+        plan
+    }
+
+    fn wanted_aim(&self) -> Aim {
+        let spec = &self.workspace.spec;
+        match self.deletion_policy {
+            Some(DeletionPolicy::Retain) if self.workspace.is_deleting() => Aim::Stop,
+            _ if self.workspace.is_deleting() => Aim::Gone,
+            _ if spec.suspend == Some(true) => Aim::Watch,
+            _ if spec.power == Some(Power::Stopped) => Aim::Stop,
+            _ if self.barred.is_some() => Aim::Watch,
+            _ => Aim::Serve,
+        }
+    }
+
+    pub fn subject(&self, site: &Site) -> Subject<'a> {
+        Subject {
+            aim: self.aim,
+            identity: Identity::new(self.workspace, Role::Workspace, 1),
+            listed: site.listed.clone(),
+            blueprint: self.blueprint(site),
+            boot: self.boot(),
+            wanted_since: self.workspace.created(),
+            time_limit: None,
+        }
+    }
+
+    fn blueprint(&self, site: &Site) -> Result<Blueprint, Verdict> {
+        Ok(environment::blueprint(self.cx, self.environment()?, &site.provider, &site.account)?.0)
+    }
+
+    fn boot(&self) -> Result<BootSpec<'a>, Verdict> {
+        let boot = BootSpec::of_workspace(self.workspace, Some(self.environment()?));
+        Ok(if self.standing == Some(Standing::Served) { boot.without_checkout() } else { boot })
+    }
+
+    fn environment(&self) -> Result<&'a Environment, Verdict> {
+        self.environment.ok_or_else(|| no_environment(self.workspace))
+    }
+
+    /// Stands for everything whose change may mend a failure.
+    pub fn inputs(&self) -> String {
+        let blueprint = self.site.and_then(|site| self.blueprint(site).ok());
+        fingerprint(&(
+            self.workspace.generation(),
+            self.workspace.annotation(annotations::RESTART),
+            self.environment.map(|environment| (environment.uid_str(), environment.generation())),
+            self.site.map(|site| (site.provider.uid_str(), site.provider.generation())),
+            blueprint.map(|blueprint| format!("{:?}", blueprint.source)),
+            self.boot()
+                .and_then(|boot| boot.fingerprints(self.cx))
+                .ok()
+                .map(|config| config.while_booting),
+        ))
+    }
+
+    /// The number of the revision whose snapshot this is.
+    pub fn revision_of(&self, snapshot: &String) -> Option<u32> {
+        let golden =
+            self.cx.goldens.get(self.workspace.ns(), &self.environment?.spec.golden()?.name)?;
+        golden::revisions(&golden)
+            .find(|revision| revision.builder.snapshot.as_ref() == Some(snapshot))
+            .map(|r| r.number)
+    }
+
+    /// When to come back, given when the machine would.
+    pub fn next(&self, status: &WorkspaceStatus, machine: Next, now: Timestamp) -> Next {
+        let retry_at = status
+            .failure
+            .as_ref()
+            .and_then(|failure| failure.retry_at)
+            .filter(|retry_at| *retry_at > now);
+        match (retry_at, self.aim, machine) {
+            // The failure is stored now, so the clearing up can begin.
+            (Some(_), Aim::Serve, Next::BackOff(_)) if self.failed_just_now(status) => Next::Now,
+            (Some(retry_at), _, Next::OnChange) => Next::At(retry_at),
+            _ => machine,
+        }
+    }
+
+    fn failed_just_now(&self, status: &WorkspaceStatus) -> bool {
+        status.failure != self.workspace.status.as_ref().and_then(|stored| stored.failure.clone())
+    }
+}
