@@ -32,6 +32,9 @@ pub struct Config {
     /// Acted upon only until the VM's first boot gets past it, with or without a repository.
     pub checkout: Option<Checkout>,
     pub steps: Vec<Step>,
+    /// Run once a workspace's boot is done. A later config disturbs only those that it changes.
+    #[serde(default)]
+    pub services: Vec<Service>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -85,6 +88,18 @@ pub enum GitCredentials {
 pub struct Step {
     pub name: String,
     pub run: String,
+}
+
+/// A shell script that is kept running, in the workspace folder.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Service {
+    pub name: String,
+    pub run: String,
+    /// Where it listens on the guest's loopback. It gives the service a preview.
+    pub port: Option<u16>,
+    /// Its preview needs no token.
+    #[serde(default)]
+    pub public: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

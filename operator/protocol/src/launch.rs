@@ -9,6 +9,10 @@ use crate::token::Trust;
 /// The guest port on which the agent listens.
 pub const PORT: u16 = 7373;
 
+/// The guest ports on which the agent serves previews: the nth [service](crate::boot::Service) that
+/// has a port gets the nth. Each is an origin of its own, which no app shares with the API.
+pub const PREVIEW_PORTS: [u16; 4] = [7374, 7375, 7376, 7377];
+
 /// Where steps run and the repository is checked out.
 pub const WORKSPACE_DIR: &str = "/workspace";
 

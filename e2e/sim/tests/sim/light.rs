@@ -32,6 +32,7 @@ fn config(generation: u64) -> Config {
         env: Vec::new(),
         checkout: None,
         steps: Vec::new(),
+        services: Vec::new(),
     }
 }
 

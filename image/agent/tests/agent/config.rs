@@ -17,6 +17,7 @@ pub fn steps(scripts: &[&str]) -> Config {
         env: Vec::new(),
         checkout: None,
         steps: (1..).zip(scripts).map(step).collect(),
+        services: Vec::new(),
     }
 }
 

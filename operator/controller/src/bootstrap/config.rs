@@ -157,6 +157,7 @@ impl<'a> BootSpec<'a> {
                 .iter()
                 .map(|step| boot::Step { name: step.name.clone(), run: step.run.clone() })
                 .collect(),
+            services: Vec::new(),
         })
     }
 
