@@ -3,6 +3,7 @@
 //! It is linked statically and must run in any Linux image, so nothing here may look up a user or
 //! a host through libc.
 
+mod activity;
 mod api;
 mod boot;
 mod launch;
@@ -45,6 +46,8 @@ enum Cli {
         #[arg(long, value_name = "UID:GID")]
         owner: Owner,
     },
+    /// Print the OpenAPI document of the API
+    Openapi,
     /// The background half of `start`
     #[command(hide = true)]
     Serve {
@@ -59,6 +62,7 @@ fn main() -> ExitCode {
             launch::start(&Trust { audience, public_keys }, listen)
         }
         Cli::Prepare { owner } => launch::prepare(owner).map(|()| ExitCode::SUCCESS),
+        Cli::Openapi => api::print_openapi().map(|()| ExitCode::SUCCESS),
         Cli::Serve { listen } => server::serve(listen).map(|()| ExitCode::SUCCESS),
     };
     outcome.unwrap_or_else(|error| {

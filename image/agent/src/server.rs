@@ -2,19 +2,26 @@
 
 use std::fs::File;
 use std::net::SocketAddr;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
-use axum::serve::ListenerExt;
+use axum::Router;
+use axum::serve::Listener;
+use hyper::server::conn::http1;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::service::TowerToHyperService;
 use rustix::process::{DumpableBehavior, set_dumpable_behavior, setsid};
 use tokio::net::TcpListener;
 
-use crate::api::{self, Gate};
-use crate::boot::Boot;
+use crate::api::{self, Agent, Gate};
 use crate::process::Reaper;
 use crate::state;
 
 /// Tells `start` that the server is up. The address follows.
 pub const GREETING: &str = "listening on ";
+
+/// How long a connection may stay without sending the whole head of a request.
+const HEADER_TIMEOUT: Duration = Duration::from_secs(20);
 
 #[tokio::main(flavor = "current_thread")]
 pub async fn serve(listen: SocketAddr) -> Result<()> {
@@ -22,7 +29,7 @@ pub async fn serve(listen: SocketAddr) -> Result<()> {
     // Keeps secrets out of core files, and the user's other processes out of this one's memory.
     set_dumpable_behavior(DumpableBehavior::NotDumpable).context("cannot forbid core dumps")?;
     setsid().context("cannot start a session")?;
-    let router = api::router(gate, Boot::new(Reaper::start()?))?;
+    let router = api::router(Agent::new(gate, Reaper::start()?)?);
 
     // In this order, whoever finds the lock held knows that the port is open.
     let listener =
@@ -30,10 +37,20 @@ pub async fn serve(listen: SocketAddr) -> Result<()> {
     let _alive = state::SERVER_LOCK.try_lock()?.context("another server runs")?;
     greet_and_close_output(listener.local_addr()?)?;
 
-    let listener = listener.tap_io(|connection| {
+    accept(listener, router).await
+}
+
+/// Serves a public port for good.
+pub async fn accept(mut listener: TcpListener, router: Router) -> ! {
+    let mut http = http1::Builder::new();
+    http.timer(TokioTimer::new()).header_read_timeout(HEADER_TIMEOUT);
+    loop {
+        // Unlike the inherent method, this one waits out errors such as a lack of descriptors.
+        let (connection, _) = Listener::accept(&mut listener).await;
         connection.set_nodelay(true).ok();
-    });
-    Ok(axum::serve(listener, router).await?)
+        let service = TowerToHyperService::new(router.clone());
+        tokio::spawn(http.serve_connection(TokioIo::new(connection), service).with_upgrades());
+    }
 }
 
 fn greet_and_close_output(address: SocketAddr) -> Result<()> {

@@ -19,6 +19,7 @@ pub const MAX_OUTPUT_BYTES: usize = 2048;
 /// The first config starts the boot. A later one replaces the variables for new processes and, if
 /// the boot has failed, runs it again from the first step that has not succeeded as now written.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(rename_all = "camelCase")]
 pub struct Config {
     /// Must exceed the generation held, so that a delayed request cannot undo a later one.
@@ -38,6 +39,7 @@ pub struct Config {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(rename_all = "camelCase")]
 pub enum Purpose {
     Workspace,
@@ -51,15 +53,18 @@ pub enum Purpose {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Variable {
     pub name: String,
     #[serde(serialize_with = "expose")]
+    #[cfg_attr(feature = "openapi", schema(value_type = String, format = Password))]
     pub value: SecretString,
     /// It came from a Secret, so it is redacted from output and may not stay on a golden's disk.
     pub secret: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Checkout {
     pub url: String,
     /// A branch, tag or full commit id. The remote's default branch if absent.
@@ -69,15 +74,18 @@ pub struct Checkout {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
 pub enum GitCredentials {
     Basic {
         username: String,
         #[serde(serialize_with = "expose")]
+        #[cfg_attr(feature = "openapi", schema(value_type = String, format = Password))]
         password: SecretString,
     },
     Ssh {
         #[serde(serialize_with = "expose")]
+        #[cfg_attr(feature = "openapi", schema(value_type = String, format = Password))]
         identity: SecretString,
         known_hosts: String,
     },
@@ -85,6 +93,7 @@ pub enum GitCredentials {
 
 /// A shell script, run in the workspace folder.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Step {
     pub name: String,
     pub run: String,
@@ -92,6 +101,7 @@ pub struct Step {
 
 /// A shell script that is kept running, in the workspace folder.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Service {
     pub name: String,
     pub run: String,
@@ -103,6 +113,7 @@ pub struct Service {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(tag = "state", rename_all = "camelCase")]
 pub enum Report {
     Unconfigured,
@@ -112,6 +123,7 @@ pub enum Report {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Failure {
     pub stage: Stage,
     /// The step's name, or the stage's for the agent's own work.
@@ -123,6 +135,7 @@ pub struct Failure {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(rename_all = "camelCase")]
 pub enum Stage {
     Checkout,

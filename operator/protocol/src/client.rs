@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
-use reqwest::{Method, RequestBuilder, StatusCode};
+use reqwest::{ClientBuilder, Method, RequestBuilder, StatusCode};
 use secrecy::{ExposeSecret, SecretString};
 use serde::de::DeserializeOwned;
 use url::{Host, Url};
 
 use crate::boot::{Config, Report};
-use crate::{ErrorBody, Health, routes};
+use crate::{Activity, ErrorBody, Health, routes};
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -30,37 +30,51 @@ pub enum Error {
 /// Connections to agents.
 pub struct Connector {
     remote: reqwest::Client,
-    /// Plain HTTP must not leave the host, whatever `HTTP_PROXY` says.
     loopback: reqwest::Client,
 }
 
 impl Connector {
     pub fn new() -> reqwest::Result<Self> {
         // Each VM is a host of its own, so an idle connection is seldom used again.
-        let builder = || {
-            let no_redirects = reqwest::redirect::Policy::none();
-            reqwest::Client::builder()
-                .redirect(no_redirects)
-                .pool_idle_timeout(Duration::from_secs(2))
-                .timeout(TIMEOUT)
+        let build = |reach: Reach| {
+            reach.builder().pool_idle_timeout(Duration::from_secs(2)).timeout(TIMEOUT).build()
         };
-        Ok(Self {
-            remote: builder().build()?,
-            loopback: builder().no_proxy().tls_certs_only([]).build()?,
-        })
+        Ok(Self { remote: build(Reach::Remote)?, loopback: build(Reach::Loopback)? })
     }
 
     pub fn agent<'a>(&'a self, url: &'a str) -> Result<AgentClient<'a>, Error> {
-        let http = Url::parse(url).ok().and_then(|url| match (url.scheme(), url.host()?) {
-            ("https", _) => Some(&self.remote),
-            ("http", Host::Ipv4(address)) if address.is_loopback() => Some(&self.loopback),
-            ("http", Host::Ipv6(address)) if address.is_loopback() => Some(&self.loopback),
+        let http = match Reach::of(url).ok_or_else(|| Error::Insecure(url.to_owned()))? {
+            Reach::Remote => &self.remote,
+            Reach::Loopback => &self.loopback,
+        };
+        Ok(AgentClient { http, base: url.trim_end_matches('/') })
+    }
+}
+
+/// The ways by which a secret may travel to an agent.
+pub(crate) enum Reach {
+    Remote,
+    Loopback,
+}
+
+impl Reach {
+    pub(crate) fn of(url: &str) -> Option<Self> {
+        let url = Url::parse(url).ok()?;
+        match (url.scheme(), url.host()?) {
+            ("https", _) => Some(Self::Remote),
+            ("http", Host::Ipv4(address)) if address.is_loopback() => Some(Self::Loopback),
+            ("http", Host::Ipv6(address)) if address.is_loopback() => Some(Self::Loopback),
             _ => None,
-        });
-        Ok(AgentClient {
-            http: http.ok_or_else(|| Error::Insecure(url.to_owned()))?,
-            base: url.trim_end_matches('/'),
-        })
+        }
+    }
+
+    pub(crate) fn builder(self) -> ClientBuilder {
+        let builder = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none());
+        match self {
+            Self::Remote => builder,
+            // Plain HTTP must not leave the host, whatever `HTTP_PROXY` says.
+            Self::Loopback => builder.no_proxy().tls_certs_only([]),
+        }
     }
 }
 
@@ -85,6 +99,10 @@ impl AgentClient<'_> {
 
     pub async fn report(&self, token: &SecretString) -> Result<Report, Error> {
         answer(self.request(Method::GET, routes::BOOT).bearer_auth(token.expose_secret())).await
+    }
+
+    pub async fn activity(&self, token: &SecretString) -> Result<Activity, Error> {
+        answer(self.request(Method::GET, routes::ACTIVITY).bearer_auth(token.expose_secret())).await
     }
 
     /// Whether a guarded route turns away a caller without a token.

@@ -5,7 +5,12 @@ pub mod boot;
 #[cfg(feature = "client")]
 pub mod client;
 pub mod launch;
+pub mod scope;
+#[cfg(feature = "socket")]
+pub mod socket;
 pub mod token;
+#[cfg(feature = "user-client")]
+pub mod user;
 
 use serde::{Deserialize, Serialize};
 
@@ -13,7 +18,7 @@ use serde::{Deserialize, Serialize};
 pub mod routes {
     /// `GET`: a [`Health`](crate::Health).
     pub const HEALTH: &str = "/.sandyard/health";
-    /// `GET`, any scope: an [`Info`](crate::Info).
+    /// `GET`, any scope but a preview's: an [`Info`](crate::Info).
     pub const INFO: &str = "/.sandyard/v1/info";
     /// `PUT`, admin scope: takes a [`Config`](crate::boot::Config) and answers like [`BOOT`], or
     /// with 409 if its generation is not newer than the one held.
@@ -21,10 +26,15 @@ pub mod routes {
     /// `GET`, admin scope: a [`Report`](crate::boot::Report). While the boot runs, the answer waits
     /// up to [`LINGER`](crate::boot::LINGER) for it to end.
     pub const BOOT: &str = "/.sandyard/v1/boot";
+    /// `GET`, admin scope: an [`Activity`](crate::Activity).
+    pub const ACTIVITY: &str = "/.sandyard/v1/activity";
+    /// WebSocket, any of [`scope::API`](crate::scope::API): holds the VM open while it lasts.
+    pub const HOLD: &str = "/.sandyard/v1/hold";
 }
 
 /// Open to anyone who knows the VM's address, so it says nothing about what is inside.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(rename_all = "camelCase")]
 pub struct Health {
     /// Random, and new each time the agent starts.
@@ -36,6 +46,7 @@ pub struct Health {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(rename_all = "camelCase")]
 pub struct Info {
     pub version: String,
@@ -43,8 +54,18 @@ pub struct Info {
     pub boot_id: String,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+#[serde(rename_all = "camelCase")]
+pub struct Activity {
+    /// How long nobody has used the VM, counted at most from the agent's start. It is 0 only while
+    /// something holds the VM open.
+    pub idle_ms: u64,
+}
+
 /// The body of every answer that is not a success.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct ErrorBody {
     pub error: String,
 }

@@ -4,14 +4,13 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use anyhow::{Context, Result};
-use axum::extract::{FromRequestParts, Query, Request, State};
-use axum::http::request::Parts;
+use axum::extract::{Query, Request, State};
 use axum::http::{HeaderName, Method, header};
 use axum::middleware::Next;
 use axum::response::Response;
 use parking_lot::Mutex;
-use sandyard_protocol::routes;
-use sandyard_protocol::token::{ADMIN_SCOPE, Claims, Refused, Trust};
+use sandyard_protocol::token::{Refused, Trust};
+use sandyard_protocol::{routes, scope};
 use serde::Deserialize;
 
 use super::error::ApiError;
@@ -43,7 +42,7 @@ fn read_trust() -> Result<Trust> {
     Ok(trust)
 }
 
-/// Demands a token everywhere but at the health route, and hands its [`Claims`] to the handler.
+/// Demands a token everywhere but at the health route, and hands its claims to the handler.
 pub async fn guard(
     State(gate): State<Arc<Gate>>,
     mut request: Request,
@@ -52,6 +51,10 @@ pub async fn guard(
     if request.uri().path() != routes::HEALTH {
         let token = bearer_token(&request).or_else(|| websocket_token(&request)).ok_or(Refused)?;
         let claims = gate.trust().verify(&token, SystemTime::now())?;
+        // A preview's token is handed to browsers and lives for days.
+        if !claims.allows(scope::ADMIN) && !scope::API.iter().any(|scope| claims.allows(scope)) {
+            return Err(Refused.into());
+        }
         request.extensions_mut().insert(claims);
     }
     Ok(next.run(request).await)
@@ -80,16 +83,4 @@ fn websocket_token(request: &Request) -> Option<String> {
 fn lists(request: &Request, header: HeaderName, word: &str) -> bool {
     let values = request.headers().get_all(header).into_iter().flat_map(|value| value.to_str());
     values.flat_map(|value| value.split(',')).any(|item| item.trim().eq_ignore_ascii_case(word))
-}
-
-/// As a handler's argument, it demands the operator's scope before the body is read.
-pub struct Admin;
-
-impl<S: Sync> FromRequestParts<S> for Admin {
-    type Rejection = ApiError;
-
-    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, ApiError> {
-        let claims = parts.extensions.get::<Claims>();
-        Ok(claims.filter(|claims| claims.allows(ADMIN_SCOPE)).map(|_| Self).ok_or(Refused)?)
-    }
 }

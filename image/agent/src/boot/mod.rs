@@ -69,6 +69,10 @@ impl Boot {
         self.state.borrow().generation()
     }
 
+    pub fn config(&self) -> Option<Arc<Config>> {
+        self.state.borrow().config.clone()
+    }
+
     pub fn configure(self: &Arc<Self>, config: Config) -> Result<(), Stale> {
         let due = self.update(|state| {
             if config.generation <= state.generation() {
