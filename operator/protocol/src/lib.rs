@@ -4,10 +4,14 @@
 pub mod boot;
 #[cfg(feature = "client")]
 pub mod client;
+pub mod exec;
 pub mod launch;
+pub mod process;
 pub mod scope;
 #[cfg(feature = "socket")]
 pub mod socket;
+pub mod tasks;
+pub mod terminal;
 pub mod token;
 #[cfg(feature = "user-client")]
 pub mod user;

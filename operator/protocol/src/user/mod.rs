@@ -1,5 +1,8 @@
 //! A user's side of the agent's API. Each feature adds its methods to [`UserClient`].
 
+mod exec;
+mod process;
+
 use std::io;
 use std::time::Duration;
 
@@ -9,12 +12,14 @@ use serde::de::DeserializeOwned;
 use tokio_tungstenite::tungstenite::handshake::client::generate_key;
 use tokio_tungstenite::tungstenite::handshake::derive_accept_key;
 
+pub use self::exec::TaskOutput;
+pub use self::process::{Event, Input, Output, Position};
 use crate::client::Reach;
 use crate::socket::{Role, Socket};
 use crate::{ErrorBody, Info, routes};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(30);
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Whoever works in a VM can make its port say anything, at any length.
 const MAX_ANSWER_BYTES: usize = 128 << 20;
@@ -63,7 +68,7 @@ impl UserClient {
     }
 
     pub async fn info(&self) -> Result<Info, Error> {
-        json(self.request(Method::GET, routes::INFO).timeout(HANDSHAKE_TIMEOUT)).await
+        json(self.brief(Method::GET, routes::INFO)).await
     }
 
     /// Keeps the VM from going idle until the socket is dropped or [closes](Socket::closed).
@@ -71,10 +76,23 @@ impl UserClient {
         upgrade(self.request(Method::GET, routes::HOLD)).await
     }
 
+    /// A request that the agent answers promptly.
+    fn brief(&self, method: Method, route: &str) -> RequestBuilder {
+        self.request(method, route).timeout(ANSWER_TIMEOUT)
+    }
+
     fn request(&self, method: Method, route: &str) -> RequestBuilder {
         let request = self.http.request(method, format!("{}{route}", self.url));
         request.bearer_auth(self.token.expose_secret())
     }
+}
+
+/// Puts a value in the place of a route's one `{variable}`.
+fn fill(route: &str, value: &str) -> String {
+    let (before, rest) = route.split_once('{').expect("the route has a variable");
+    let (_, after) = rest.split_once('}').expect("the route has a variable");
+    let value: String = url::form_urlencoded::byte_serialize(value.as_bytes()).collect();
+    format!("{before}{value}{after}")
 }
 
 /// Any answer but a success is an error.
@@ -94,7 +112,7 @@ async fn upgrade(request: RequestBuilder) -> Result<Socket, Error> {
         .header(header::UPGRADE, "websocket")
         .header(header::SEC_WEBSOCKET_VERSION, "13")
         .header(header::SEC_WEBSOCKET_KEY, &key);
-    let response = request.timeout(HANDSHAKE_TIMEOUT).send().await?;
+    let response = request.timeout(ANSWER_TIMEOUT).send().await?;
     if response.status() != StatusCode::SWITCHING_PROTOCOLS {
         return Err(refusal(response).await);
     }
