@@ -5,14 +5,19 @@ pub mod boot;
 #[cfg(feature = "client")]
 pub mod client;
 pub mod exec;
+pub mod files;
 pub mod launch;
 pub mod process;
 pub mod scope;
+pub mod services;
 #[cfg(feature = "socket")]
 pub mod socket;
 pub mod tasks;
 pub mod terminal;
 pub mod token;
+#[cfg(feature = "transfer")]
+pub mod transfer;
+pub mod tunnel;
 #[cfg(feature = "user-client")]
 pub mod user;
 

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use bytes::Bytes;
-use reqwest::{Method, Response};
+use reqwest::{Method, RequestBuilder, Response};
 
 use super::{ANSWER_TIMEOUT, Error, UserClient, fill, json, send};
 use crate::exec::{self, DEFAULT_TIMEOUT_MS, ExecRequest, Receipt};
@@ -44,10 +44,7 @@ impl UserClient {
 
     /// Fails with status 410 if the offset has been dropped.
     pub async fn task_output(&self, id: &str, query: OutputQuery) -> Result<TaskOutput, Error> {
-        let body = send(self.request(Method::GET, &fill(tasks::OUTPUT, id)).query(&query)).await?;
-        let offset = body.headers().get(OFFSET_HEADER).and_then(|value| value.to_str().ok());
-        let offset = offset.and_then(|offset| offset.parse().ok()).ok_or(Error::Garbled)?;
-        Ok(TaskOutput { body, offset })
+        TaskOutput::open(self.request(Method::GET, &fill(tasks::OUTPUT, id)).query(&query)).await
     }
 }
 
@@ -58,6 +55,13 @@ pub struct TaskOutput {
 }
 
 impl TaskOutput {
+    pub(super) async fn open(request: RequestBuilder) -> Result<Self, Error> {
+        let body = send(request).await?;
+        let offset = body.headers().get(OFFSET_HEADER).and_then(|value| value.to_str().ok());
+        let offset = offset.and_then(|offset| offset.parse().ok()).ok_or(Error::Garbled)?;
+        Ok(Self { body, offset })
+    }
+
     /// `None` at the end, which for a follower means that the task has ended.
     pub async fn next(&mut self) -> Result<Option<Bytes>, Error> {
         let chunk = self.body.chunk().await?;

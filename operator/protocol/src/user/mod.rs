@@ -1,6 +1,9 @@
 //! A user's side of the agent's API. Each feature adds its methods to [`UserClient`].
 
+mod copy;
 mod exec;
+mod files;
+mod ports;
 mod process;
 
 use std::io;
@@ -12,6 +15,7 @@ use serde::de::DeserializeOwned;
 use tokio_tungstenite::tungstenite::handshake::client::generate_key;
 use tokio_tungstenite::tungstenite::handshake::derive_accept_key;
 
+pub use self::copy::Progress;
 pub use self::exec::TaskOutput;
 pub use self::process::{Event, Input, Output, Position};
 use crate::client::Reach;
