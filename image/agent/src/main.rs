@@ -5,11 +5,18 @@
 
 mod activity;
 mod api;
+mod backlog;
 mod boot;
+mod commands;
+mod files;
 mod launch;
+mod loopback;
+mod preview;
 mod process;
 mod secrets;
 mod server;
+mod services;
+mod ssh;
 mod state;
 mod variables;
 

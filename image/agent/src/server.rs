@@ -5,17 +5,20 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use axum::Router;
+use axum::extract::ConnectInfo;
 use axum::serve::Listener;
+use axum::{Extension, Router};
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use rustix::process::{DumpableBehavior, set_dumpable_behavior, setsid};
 use tokio::net::TcpListener;
+use tokio::signal::unix::{SignalKind, signal};
+use tower::Layer;
 
 use crate::api::{self, Agent, Gate};
 use crate::process::Reaper;
-use crate::state;
+use crate::{preview, state};
 
 /// Tells `start` that the server is up. The address follows.
 pub const GREETING: &str = "listening on ";
@@ -29,7 +32,13 @@ pub async fn serve(listen: SocketAddr) -> Result<()> {
     // Keeps secrets out of core files, and the user's other processes out of this one's memory.
     set_dumpable_behavior(DumpableBehavior::NotDumpable).context("cannot forbid core dumps")?;
     setsid().context("cannot start a session")?;
-    let router = api::router(Agent::new(gate, Reaper::start()?)?);
+    // A vendor may start the agent with these ignored. Children would inherit that, and Ctrl-C
+    // would do nothing, whereas a signal that is caught here is back to its default there.
+    for kind in [SignalKind::hangup(), SignalKind::interrupt(), SignalKind::quit()] {
+        drop(signal(kind)?);
+    }
+    let previews = preview::Listeners::bind(listen).await;
+    let router = api::router(Agent::new(gate, Reaper::start()?, previews)?);
 
     // In this order, whoever finds the lock held knows that the port is open.
     let listener =
@@ -46,9 +55,9 @@ pub async fn accept(mut listener: TcpListener, router: Router) -> ! {
     http.timer(TokioTimer::new()).header_read_timeout(HEADER_TIMEOUT);
     loop {
         // Unlike the inherent method, this one waits out errors such as a lack of descriptors.
-        let (connection, _) = Listener::accept(&mut listener).await;
+        let (connection, peer) = Listener::accept(&mut listener).await;
         connection.set_nodelay(true).ok();
-        let service = TowerToHyperService::new(router.clone());
+        let service = TowerToHyperService::new(Extension(ConnectInfo(peer)).layer(router.clone()));
         tokio::spawn(http.serve_connection(TokioIo::new(connection), service).with_upgrades());
     }
 }

@@ -23,6 +23,10 @@ pub const CHECKED_OUT: StateFile = StateFile("checked-out");
 pub const SEAL: StateFile = StateFile("seal");
 /// The host keys that a checkout over SSH accepts.
 pub const KNOWN_HOSTS: StateFile = StateFile("known_hosts");
+/// The outcomes of bounded commands.
+pub const RECEIPTS: StateFile = StateFile("receipts.jsonl");
+/// The outcomes of tasks.
+pub const TASKS: StateFile = StateFile("tasks.jsonl");
 
 pub struct StateFile(&'static str);
 
@@ -49,6 +53,20 @@ impl StateFile {
     pub fn replace_durably(&self, content: impl AsRef<[u8]>) -> Result<()> {
         self.attempt("write", |path| {
             swap_in(path, |file| file.write_all(content.as_ref()).and_then(|()| file.sync_all()))?;
+            File::open(STATE_DIR)?.sync_all()
+        })
+    }
+
+    pub fn append(&self, content: impl AsRef<[u8]>) -> Result<()> {
+        self.attempt("write", |path| {
+            File::options().create(true).append(true).open(path)?.write_all(content.as_ref())
+        })
+    }
+
+    /// Makes what has been appended outlast a power cut.
+    pub fn sync(&self) -> Result<()> {
+        self.attempt("sync", |path| {
+            File::open(path)?.sync_data()?;
             File::open(STATE_DIR)?.sync_all()
         })
     }

@@ -2,12 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
 use rustix::fs::Access;
+use rustix::process::geteuid;
 use sandyard_protocol::boot::Variable;
 use sandyard_protocol::launch::WORKSPACE_DIR;
 use secrecy::ExposeSecret;
@@ -40,11 +42,10 @@ impl Variables {
     /// Also looks in the usual places, so that a config with a narrow `PATH` still gets a shell.
     pub fn find_program(&self, name: &str) -> Option<PathBuf> {
         let lists = self.get("PATH").into_iter().chain([OsStr::new(DEFAULT_PATH)]);
-        lists.flat_map(env::split_paths).map(|folder| folder.join(name)).find(|path| {
-            path.is_absolute()
-                && path.is_file()
-                && rustix::fs::access(path, Access::EXEC_OK).is_ok()
-        })
+        lists
+            .flat_map(env::split_paths)
+            .map(|folder| folder.join(name))
+            .find(|path| is_program(path))
     }
 
     /// A command in the workspace folder, with these variables and nothing to read.
@@ -56,17 +57,58 @@ impl Variables {
 
     /// A command that runs a script, and stops at the first part of it that fails.
     pub fn shell(&self, script: &str) -> Result<Command> {
-        let (shell, flags) = match self.find_program("bash") {
-            Some(bash) => (bash, &["-e", "-o", "pipefail"][..]),
-            None => (self.find_program("sh").context("the image has no shell")?, &["-e"][..]),
-        };
+        let shell = self.default_shell()?;
+        let flags = if shell.ends_with("bash") { &["-e", "-o", "pipefail"][..] } else { &["-e"] };
         let mut command = self.command(&shell);
         command.args(flags).args(["-c", "--", script]);
         Ok(command)
     }
+
+    /// A command that runs a script as it is written, with no profile.
+    pub fn plain_shell(&self, script: &str) -> Result<Command> {
+        let mut command = self.command(&self.default_shell()?);
+        command.args(["-c", "--", script]);
+        Ok(command)
+    }
+
+    /// The shell that `SHELL` or the user's account names, with the variables that `login` sets.
+    pub fn user_shell(&self, login: bool) -> Result<Command> {
+        let account = Account::own();
+        let named = [self.get("SHELL"), account.as_ref().map(|account| account.shell.as_ref())];
+        let usable = |shell: &PathBuf| {
+            is_program(shell) && !shell.ends_with("nologin") && !shell.ends_with("false")
+        };
+        let shell = named.into_iter().flatten().map(PathBuf::from).find(usable);
+        let shell = shell.map_or_else(|| self.default_shell(), Ok)?;
+        let mut command = self.command(&shell);
+        command.env("SHELL", &shell);
+        if let Some(Account { name, .. }) = &account {
+            let unset = ["USER", "LOGNAME"].into_iter().filter(|key| self.get(key).is_none());
+            command.envs(unset.map(|key| (key, name)));
+        }
+        if login {
+            command.arg0(format!("-{}", shell.file_name().unwrap_or_default().display()));
+        }
+        Ok(command)
+    }
+
+    /// The workspace folder, if the image has not made the user a home.
+    pub fn home(&self) -> PathBuf {
+        let home = self.get("HOME").map(PathBuf::from);
+        home.filter(|home| home.is_dir()).unwrap_or_else(|| WORKSPACE_DIR.into())
+    }
+
+    fn default_shell(&self) -> Result<PathBuf> {
+        let shell = self.find_program("bash").or_else(|| self.find_program("sh"));
+        shell.context("the image has no shell")
+    }
 }
 
-fn check(name: &str, value: &str) -> Result<()> {
+fn is_program(path: &Path) -> bool {
+    path.is_absolute() && path.is_file() && rustix::fs::access(path, Access::EXEC_OK).is_ok()
+}
+
+pub fn check(name: &str, value: &str) -> Result<()> {
     ensure!(!name.is_empty() && !name.contains(['=', '\0']), "its name is not valid");
     ensure!(!value.contains('\0'), "its value holds a NUL byte");
     let room = (MAX_VARIABLE_PAGES * rustix::param::page_size()).saturating_sub(name.len() + 2);
@@ -75,17 +117,31 @@ fn check(name: &str, value: &str) -> Result<()> {
 }
 
 fn default_home() -> String {
-    let uid = rustix::process::geteuid();
-    let passwd = fs::read_to_string("/etc/passwd").unwrap_or_default();
-    let fallback = if uid.is_root() { "/root" } else { "/tmp" };
-    home_in(&passwd, uid.as_raw()).unwrap_or(fallback).to_owned()
+    let fallback = if geteuid().is_root() { "/root" } else { "/tmp" };
+    let home = Account::own().map(|account| account.home);
+    home.filter(|home| !home.is_empty()).unwrap_or_else(|| fallback.to_owned())
 }
 
-fn home_in(passwd: &str, uid: u32) -> Option<&str> {
-    passwd.lines().find_map(|line| match line.split(':').collect::<Vec<_>>()[..] {
-        [_, _, id, _, _, home, ..] if id.parse() == Ok(uid) && !home.is_empty() => Some(home),
-        _ => None,
-    })
+#[derive(Debug, PartialEq, Eq)]
+struct Account {
+    name: String,
+    home: String,
+    shell: String,
+}
+
+impl Account {
+    fn own() -> Option<Self> {
+        Self::find(&fs::read_to_string("/etc/passwd").ok()?, geteuid().as_raw())
+    }
+
+    fn find(passwd: &str, uid: u32) -> Option<Self> {
+        passwd.lines().find_map(|line| match line.split(':').collect::<Vec<_>>()[..] {
+            [name, _, id, _, _, home, shell] if id.parse() == Ok(uid) => {
+                Some(Self { name: name.into(), home: home.into(), shell: shell.into() })
+            }
+            _ => None,
+        })
+    }
 }
 
 #[cfg(test)]
@@ -95,7 +151,7 @@ mod tests {
     #[test]
     fn the_home_comes_from_the_line_with_that_uid() {
         let passwd = "root:x:0:1000::/root:/bin/sh\nbroken\ndev:x:1000:100:Dev:/home/dev:/bin/sh\n";
-        assert_eq!(home_in(passwd, 1000), Some("/home/dev"));
-        assert_eq!(home_in(passwd, 100), None);
+        assert_eq!(Account::find(passwd, 1000).unwrap().home, "/home/dev");
+        assert_eq!(Account::find(passwd, 100), None);
     }
 }

@@ -5,6 +5,7 @@ use axum::extract::rejection::BytesRejection;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use sandyard_protocol::ErrorBody;
+use sandyard_protocol::process::Notice;
 use sandyard_protocol::token::Refused;
 
 pub struct ApiError {
@@ -21,6 +22,12 @@ impl ApiError {
 impl IntoResponse for ApiError {
     fn into_response(self) -> Response {
         (self.status, Json(ErrorBody { error: self.message })).into_response()
+    }
+}
+
+impl From<ApiError> for Notice {
+    fn from(ApiError { status, message }: ApiError) -> Self {
+        Self::Error { status: status.as_u16(), error: message }
     }
 }
 

@@ -42,13 +42,15 @@ fn read_trust() -> Result<Trust> {
     Ok(trust)
 }
 
-/// Demands a token everywhere but at the health route, and hands its claims to the handler.
+/// Demands a token everywhere but at the health route and the terminal's page, and hands its claims
+/// to the handler.
 pub async fn guard(
     State(gate): State<Arc<Gate>>,
     mut request: Request,
     next: Next,
 ) -> Result<Response, ApiError> {
-    if request.uri().path() != routes::HEALTH {
+    let path = request.uri().path();
+    if path != routes::HEALTH && !super::page::serves(path) {
         let token = bearer_token(&request).or_else(|| websocket_token(&request)).ok_or(Refused)?;
         let claims = gate.trust().verify(&token, SystemTime::now())?;
         // A preview's token is handed to browsers and lives for days.

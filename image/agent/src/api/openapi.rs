@@ -12,6 +12,15 @@ struct Doc;
 pub fn print() -> anyhow::Result<()> {
     let mut document = Doc::openapi();
     document.merge(super::status::Doc::openapi());
+    document.merge(super::exec::Doc::openapi());
+    document.merge(super::stream::Doc::openapi());
+    document.merge(super::tasks::Doc::openapi());
+    document.merge(super::terminal::Doc::openapi());
+    document.merge(super::ssh::Doc::openapi());
+    document.merge(super::files::Doc::openapi());
+    document.merge(super::files::transfer::Doc::openapi());
+    document.merge(super::tunnel::Doc::openapi());
+    document.merge(super::services::Doc::openapi());
 
     let bearer = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
     document.components.get_or_insert_default().add_security_scheme("token", bearer);

@@ -1,6 +1,9 @@
 //! Running a process and following its output.
 
+mod port;
+mod pty;
 mod reaper;
+mod running;
 
 use std::fs::File;
 use std::io::{self, ErrorKind};
@@ -11,11 +14,11 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail};
 use rustix::process::{Signal, kill_process_group};
-use tokio::io::AsyncReadExt;
-use tokio::net::unix::pipe;
 
+use self::port::Port;
 use self::reaper::Child;
 pub use self::reaper::Reaper;
+pub use self::running::{CANNOT_RUN, Controls, Event, Process, Wiring};
 
 pub struct Job {
     command: Command,
@@ -47,19 +50,18 @@ impl Job {
     ) -> Result<ExitStatus> {
         let Self { mut command, stdout, patience } = self;
         let (reader, writer) = io::pipe()?;
-        let mut output = pipe::Receiver::from_owned_fd(reader.into())?;
+        let output = Port::new(reader)?;
         command.stdout(stdout.map_or(OwnedFd::from(writer.try_clone()?), OwnedFd::from));
         command.stderr(writer);
         let Child { pid, mut exit } = reaper.spawn(command).map_err(not_started)?;
 
-        let mut buffer = vec![0; 64 << 10];
         let mut open = true;
         let status = loop {
             tokio::select! {
                 status = &mut exit => break status?,
-                read = output.read(&mut buffer), if open => match read? {
-                    0 => open = false,
-                    count => on_output(&buffer[..count]),
+                read = output.read(), if open => match read {
+                    None => open = false,
+                    Some(bytes) => on_output(&bytes),
                 },
                 () = tokio::time::sleep(patience) => {
                     kill_process_group(pid, Signal::KILL)?;
@@ -68,19 +70,10 @@ impl Job {
                 }
             }
         };
-        on_output(&take_pending(&output)?);
-        // A background child would get SIGPIPE from a closed pipe, and block on a full one.
-        tokio::spawn(async move { tokio::io::copy(&mut output, &mut tokio::io::sink()).await });
+        output.take_pending().iter().for_each(|bytes| on_output(bytes));
+        output.discard_rest();
         Ok(status)
     }
-}
-
-/// Reads what is in the pipe now. Its end may never come, since background children hold it open.
-fn take_pending(output: &pipe::Receiver) -> io::Result<Vec<u8>> {
-    let mut pending = vec![0; rustix::io::ioctl_fionread(output)? as usize];
-    let count = rustix::io::read(output, &mut pending[..])?;
-    pending.truncate(count);
-    Ok(pending)
 }
 
 fn not_started(error: io::Error) -> anyhow::Error {

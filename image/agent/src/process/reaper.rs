@@ -44,8 +44,14 @@ impl Reaper {
 
     /// Starts a command in a process group of its own.
     pub fn spawn(&self, mut command: Command) -> io::Result<Child> {
+        command.process_group(0);
+        self.spawn_leader(command)
+    }
+
+    /// Starts a command that is already set up to lead a group or a session.
+    pub fn spawn_leader(&self, mut command: Command) -> io::Result<Child> {
         let mut waiting = self.waiting.lock();
-        let pid = Pid::from_child(&command.process_group(0).spawn()?);
+        let pid = Pid::from_child(&command.spawn()?);
         let (sender, exit) = oneshot::channel();
         waiting.insert(pid, sender);
         Ok(Child { pid, exit })

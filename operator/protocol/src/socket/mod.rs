@@ -3,6 +3,7 @@
 
 mod stream;
 
+use std::convert::Infallible;
 use std::future::pending;
 use std::io::{self, ErrorKind};
 use std::time::Duration;
@@ -61,6 +62,7 @@ impl Socket {
             .read_buffer_size(CHUNK_BYTES)
             .max_frame_size(Some(MAX_MESSAGE_BYTES))
             .max_message_size(Some(MAX_MESSAGE_BYTES));
+        let (in_use, mut dropped) = mpsc::channel::<Infallible>(1);
         tokio::spawn(async move {
             let socket = WebSocketStream::from_raw_socket(io, role, Some(config)).await;
             let (sink, stream) = socket.split();
@@ -69,12 +71,18 @@ impl Socket {
                 write(outgoing, sink).await.ok();
                 pending().await
             };
+            // The agent cannot read a close that waits behind input which a process never takes.
+            let abandoned = async {
+                dropped.recv().await;
+                tokio::time::sleep(MAX_SILENCE).await;
+            };
             tokio::select! {
                 () = read(stream, incoming) => {}
+                () = abandoned, if role == Role::Client => {}
                 () = writing => {}
             }
         });
-        let sender = Sender(sender);
+        let sender = Sender { frames: sender, _in_use: in_use };
         Self { receiver: Receiver { frames, _keeps_open: sender.clone() }, sender }
     }
 
@@ -85,17 +93,20 @@ impl Socket {
 }
 
 #[derive(Clone)]
-pub struct Sender(mpsc::Sender<Frame>);
+pub struct Sender {
+    frames: mpsc::Sender<Frame>,
+    _in_use: mpsc::Sender<Infallible>,
+}
 
 impl Sender {
     /// Waits while the peer is behind, and fails once it is gone.
     pub async fn send(&self, frame: Frame) -> io::Result<()> {
-        self.0.send(frame).await.map_err(|_| lost())
+        self.frames.send(frame).await.map_err(|_| lost())
     }
 
     /// Notices that the peer is gone even while nothing reads what it sent.
     pub async fn closed(&self) {
-        self.0.closed().await;
+        self.frames.closed().await;
     }
 }
 
@@ -190,6 +201,17 @@ mod tests {
         };
         tokio::join!(sending, receiving);
         assert!(received == sent);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_dropped_client_is_noticed_by_a_server_that_does_not_read() {
+        let (near, far) = duplex(4096);
+        let (client, server) = (Socket::new(near, Role::Client), Socket::new(far, Role::Server));
+        for _ in 0..2 * QUEUE {
+            client.sender.send(Frame::Binary("unread".into())).await.unwrap();
+        }
+        drop(client);
+        timeout(2 * MAX_SILENCE, server.sender.closed()).await.unwrap();
     }
 
     #[tokio::test]

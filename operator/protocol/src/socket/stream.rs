@@ -25,7 +25,7 @@ pub struct ByteStream {
 
 impl From<Socket> for ByteStream {
     fn from(Socket { sender, receiver }: Socket) -> Self {
-        let sender = PollSender::new(sender.0);
+        let sender = PollSender::new(sender.frames);
         Self { sender, receiver, unread: Bytes::new(), read_ended: false, write_ended: false }
     }
 }
