@@ -2,6 +2,7 @@
 
 use std::io::{self, Read};
 use std::iter;
+use std::ops::Range;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD_NO_PAD as BASE64;
@@ -92,6 +93,10 @@ impl Secrets {
 
     /// Returns `bytes[start..]`. What comes before serves to know a secret that straddles the cut.
     fn redact_from(&self, bytes: &[u8], start: usize) -> String {
+        String::from_utf8_lossy(&self.redact_part(bytes, start..bytes.len())).into_owned()
+    }
+
+    fn redact_part(&self, bytes: &[u8], Range { start, end }: Range<usize>) -> Vec<u8> {
         // Marking before replacing leaves no part of two secrets that overlap.
         let mut hidden = vec![false; bytes.len()];
         for pattern in self.values().flat_map(with_its_lines) {
@@ -103,14 +108,23 @@ impl Secrets {
             }
         }
         let mut shown = Vec::new();
-        for at in start..bytes.len() {
+        for at in start..end {
             if !hidden[at] {
                 shown.push(bytes[at]);
             } else if at == start || !hidden[at - 1] {
                 shown.extend(REDACTED);
             }
         }
-        String::from_utf8_lossy(&shown).into_owned()
+        shown
+    }
+
+    /// Where the longest end of `bytes` begins that more of them could turn into a secret.
+    fn undecided_from(&self, bytes: &[u8]) -> usize {
+        let begins = |pattern: &str| {
+            let earliest = bytes.len().saturating_sub(pattern.len() - 1);
+            (earliest..bytes.len()).find(|&at| pattern.as_bytes().starts_with(&bytes[at..]))
+        };
+        self.values().flat_map(with_its_lines).filter_map(begins).min().unwrap_or(bytes.len())
     }
 }
 
@@ -122,6 +136,34 @@ fn with_its_lines(value: &str) -> impl Iterator<Item = &str> {
 
 fn keep_last(bytes: &mut Vec<u8>, count: usize) {
     bytes.drain(..bytes.len().saturating_sub(count));
+}
+
+/// Redacts output as it comes, and holds back only what may turn out to begin a secret.
+pub struct Redactor<'a> {
+    secrets: &'a Secrets,
+    /// The end of what was passed on, and then what is held back.
+    window: Vec<u8>,
+    held: usize,
+}
+
+impl<'a> Redactor<'a> {
+    pub fn new(secrets: &'a Secrets) -> Self {
+        Self { secrets, window: Vec::new(), held: 0 }
+    }
+
+    pub fn push(&mut self, bytes: &[u8]) -> Vec<u8> {
+        let start = self.window.len() - self.held;
+        self.window.extend(bytes);
+        let end = self.secrets.undecided_from(&self.window).max(start);
+        let shown = self.secrets.redact_part(&self.window, start..end);
+        self.held = self.window.len() - end;
+        keep_last(&mut self.window, self.held + self.secrets.longest());
+        shown
+    }
+
+    pub fn finish(self) -> Vec<u8> {
+        self.secrets.redact_part(&self.window, self.window.len() - self.held..self.window.len())
+    }
 }
 
 /// The end of a process's output. A flood costs no more memory than a trickle, and no searching.
@@ -210,5 +252,19 @@ mod tests {
             assert_eq!(secrets.search(source).unwrap(), Some("it"));
         }
         assert_eq!(secrets.search(&b"abcdefg 1234567"[..]).unwrap(), None);
+    }
+
+    #[test]
+    fn a_stream_gives_no_secret_away_wherever_it_is_cut() {
+        let mut secrets = Secrets::default();
+        ["XYZXYZ", "YZ12", "ABCD\nEFGH"].iter().for_each(|value| secrets.add("", value));
+        let text = b"a XYZXYZ12 b\xff ABCD\r\nEFGH c X";
+        for length in 1..=text.len() {
+            let mut redactor = Redactor::new(&secrets);
+            let mut shown: Vec<u8> = text.chunks(length).flat_map(|it| redactor.push(it)).collect();
+            shown.extend(redactor.finish());
+            let rest = shown.escape_ascii().to_string().replace("[redacted]", "");
+            assert_eq!(rest, r"a  b\xff \r\n c X", "{length}");
+        }
     }
 }

@@ -1,6 +1,7 @@
 //! The background process that `start` leaves running.
 
 use std::fs::File;
+use std::io;
 use std::net::SocketAddr;
 use std::time::Duration;
 
@@ -11,6 +12,7 @@ use axum::{Extension, Router};
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
+use rustix::net::sockopt;
 use rustix::process::{DumpableBehavior, set_dumpable_behavior, setsid};
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
@@ -25,6 +27,10 @@ pub const GREETING: &str = "listening on ";
 
 /// How long a connection may stay without sending the whole head of a request.
 const HEADER_TIMEOUT: Duration = Duration::from_secs(20);
+
+/// How often a silent connection is probed.
+const PROBE_INTERVAL: Duration = Duration::from_secs(15);
+const PROBES: u32 = 3;
 
 #[tokio::main(flavor = "current_thread")]
 pub async fn serve(listen: SocketAddr) -> Result<()> {
@@ -41,12 +47,22 @@ pub async fn serve(listen: SocketAddr) -> Result<()> {
     let router = api::router(Agent::new(gate, Reaper::start()?, previews)?);
 
     // In this order, whoever finds the lock held knows that the port is open.
-    let listener =
-        TcpListener::bind(listen).await.with_context(|| format!("cannot listen on {listen}"))?;
+    let listener = bind(listen).await.with_context(|| format!("cannot listen on {listen}"))?;
     let _alive = state::SERVER_LOCK.try_lock()?.context("another server runs")?;
     greet_and_close_output(listener.local_addr()?)?;
 
     accept(listener, router).await
+}
+
+/// Connections inherit the probes, without which a peer that vanished in the middle of a body
+/// would hold the VM open.
+pub async fn bind(address: SocketAddr) -> io::Result<TcpListener> {
+    let listener = TcpListener::bind(address).await?;
+    sockopt::set_socket_keepalive(&listener, true)?;
+    sockopt::set_tcp_keepidle(&listener, PROBE_INTERVAL)?;
+    sockopt::set_tcp_keepintvl(&listener, PROBE_INTERVAL)?;
+    sockopt::set_tcp_keepcnt(&listener, PROBES)?;
+    Ok(listener)
 }
 
 /// Serves a public port for good.

@@ -32,6 +32,15 @@ pub struct Boot {
     secrets: Mutex<Secrets>,
 }
 
+/// Tells when the config or the report has changed.
+pub struct Changes(watch::Receiver<State>);
+
+impl Changes {
+    pub async fn next(&mut self) {
+        self.0.changed().await.expect("the boot lives as long as the agent");
+    }
+}
+
 struct State {
     config: Option<Arc<Config>>,
     report: Report,
@@ -71,6 +80,16 @@ impl Boot {
 
     pub fn config(&self) -> Option<Arc<Config>> {
         self.state.borrow().config.clone()
+    }
+
+    /// The config, and whether the boot is done.
+    pub fn progress(&self) -> (Option<Arc<Config>>, bool) {
+        let state = self.state.borrow();
+        (state.config.clone(), state.report == Report::Done)
+    }
+
+    pub fn changes(&self) -> Changes {
+        Changes(self.state.subscribe())
     }
 
     pub fn configure(self: &Arc<Self>, config: Config) -> Result<(), Stale> {

@@ -34,6 +34,11 @@ pub fn start_command(trust: &Trust) -> String {
     format!("{AGENT} {} --listen=127.0.0.1:0", start_args(trust).join(" "))
 }
 
+pub fn install_tls_provider() {
+    #[expect(deprecated, reason = "reqwest demands a provider, though no TLS is spoken here")]
+    rustls::crypto::ring::default_provider().install_default().ok();
+}
+
 pub struct Agent {
     pub address: String,
     url: String,
@@ -47,8 +52,7 @@ impl Agent {
     }
 
     pub fn from_greeting(greeting: &str) -> Self {
-        #[expect(deprecated, reason = "reqwest demands a provider, though no TLS is spoken here")]
-        rustls::crypto::ring::default_provider().install_default().ok();
+        install_tls_provider();
         let address = greeting.strip_prefix("listening on ").expect(greeting).to_owned();
         let http = reqwest::Client::builder().no_proxy().tls_certs_only([]).timeout(DEADLINE);
         let (http, connector) = (http.build().unwrap(), Connector::new().unwrap());

@@ -2,18 +2,24 @@
 
 mod access;
 mod agent;
+mod archives;
 mod boot;
 mod checkout;
 mod config;
 mod credentials;
 mod exec;
+mod files;
 mod gate;
 mod guest;
 mod launch;
+mod previews;
 mod seal;
+mod services;
 mod ssh;
 mod steps;
 mod stream;
 mod tasks;
 mod terminal;
+mod transfers;
+mod tunnels;
 mod user;
