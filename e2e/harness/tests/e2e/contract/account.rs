@@ -3,7 +3,8 @@
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
+use sandyard_e2e::site;
 use sandyard_providers::{
     Command, Connection, Launch, Provider, Role, Size, Snapshot, Snapshots, Source, State, Tags,
     Vendor, Vm,
@@ -146,20 +147,12 @@ impl Account {
     }
 
     pub async fn list(&self) -> Result<Vec<Vm>> {
-        let mut page = self.provider.list(None).await?;
-        let mut vms = page.vms;
-        while let Some(cursor) = page.next {
-            page = self.provider.list(Some(&cursor)).await?;
-            vms.extend(page.vms);
-        }
-        Ok(vms)
+        site::list_all(&*self.provider).await
     }
 
     /// The output of a script that must succeed.
     pub async fn sh(&self, vm: &Vm, script: &str) -> Result<String> {
-        let output = self.provider.run(vm, &shell(script)).await?;
-        ensure!(output.exit_code == 0, "`{script}` failed: {output:?}");
-        Ok(output.text.trim_end().to_owned())
+        site::sh(&*self.provider, vm, script).await
     }
 }
 

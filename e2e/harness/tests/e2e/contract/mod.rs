@@ -35,54 +35,12 @@ mod docker_images;
 mod vercel;
 mod vercel_faults;
 
-use std::panic::{AssertUnwindSafe, resume_unwind};
-use std::sync::LazyLock;
-use std::time::{Duration, Instant};
-
-use anyhow::{Result, ensure};
-use futures::FutureExt;
+use sandyard_e2e::{eventually, unique, with_cleanup};
 use sandyard_providers::ErrorKind;
-use tokio::runtime::Runtime;
 
-const PATIENCE: Duration = Duration::from_secs(180);
-
-/// Providers share one pool of connections, each of which dies with the runtime that opened it.
-fn block_on<T>(test: impl Future<Output = T>) -> T {
-    static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
-        // This fails only if a provider is installed already.
-        #[expect(deprecated, reason = "ring is what the operator uses")]
-        let _ = rustls::crypto::ring::default_provider().install_default();
-        Runtime::new().expect("a runtime starts")
-    });
-    RUNTIME.block_on(test)
-}
-
-/// Cleans up even after a panic. The test's own failure is the one reported.
-async fn with_cleanup(
-    test: impl Future<Output = Result<()>>,
-    cleanup: impl Future<Output = Result<()>>,
-) -> Result<()> {
-    let outcome = AssertUnwindSafe(test).catch_unwind().await;
-    let cleaned = cleanup.await.inspect_err(|error| eprintln!("cleaning up failed: {error:#}"));
-    outcome.unwrap_or_else(|panic| resume_unwind(panic)).and(cleaned)
-}
-
-async fn eventually<T>(what: &str, mut probe: impl AsyncFnMut() -> Result<Option<T>>) -> Result<T> {
-    let start = Instant::now();
-    loop {
-        if let Some(value) = probe().await? {
-            return Ok(value);
-        }
-        ensure!(start.elapsed() < PATIENCE, "gave up waiting for {what}");
-        tokio::time::sleep(Duration::from_millis(20) + start.elapsed() / 10).await;
-    }
-}
+use crate::block_on;
 
 /// `None` for a success.
 fn failure<T>(outcome: sandyard_providers::Result<T>) -> Option<ErrorKind> {
     outcome.err().map(|error| error.kind)
-}
-
-fn unique(prefix: &str) -> String {
-    format!("{prefix}-{:016x}", getrandom::u64().expect("the system has a source of randomness"))
 }

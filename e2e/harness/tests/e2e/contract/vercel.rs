@@ -3,6 +3,7 @@
 use std::env;
 
 use anyhow::{Context, Result};
+use sandyard_e2e::programs::simulator;
 use sandyard_sim::{Simulator, SnapshotStatus};
 use serde_json::json;
 
@@ -39,13 +40,6 @@ fn live() -> Result<Option<Account>> {
     };
     let spec = json!({"vercel": {"teamId": team, "projectId": project}});
     Account::new(spec, None, Some(&token), None).map(Some)
-}
-
-pub fn simulator(args: &[&str]) -> Result<Simulator> {
-    let test_binary = env::current_exe()?;
-    let target = test_binary.ancestors().nth(2).context("tests are built in a target folder")?;
-    Simulator::start(&target.join("sandyard-sim"), "vercel", args)
-        .context("build it with `cargo build --workspace --bin sandyard-sim`")
 }
 
 pub fn simulated(sim: &Simulator, session_limit: &str) -> Result<Account> {

@@ -10,8 +10,9 @@ use sandyard_providers::{Launch, Output, Role, Size, State};
 use sandyard_sim::{Effect, Fault, Op, Simulator};
 
 use super::account::{Account, LEASE, shell};
-use super::vercel::{KEY, simulated, simulator};
+use super::vercel::{KEY, simulated};
 use super::{block_on, eventually, failure};
+use sandyard_e2e::programs::simulator;
 
 const MINUTE: Duration = Duration::from_secs(60);
 

@@ -1,0 +1,122 @@
+//! Measures a release build, each figure beside what it is judged against, in one run.
+
+mod barrier;
+mod floor;
+mod rig;
+mod scale;
+
+use anyhow::Result;
+use clap::{Parser, ValueEnum};
+use sandyard_e2e::{install_tls, interruption};
+use serde::Serialize;
+
+/// Measures Sandyard against its targets. Run it on an otherwise idle machine.
+#[derive(Parser)]
+#[command(name = "e2e/bench")]
+struct Options {
+    /// All of them if none is named.
+    names: Vec<Name>,
+    /// Print a list of {measure, ours, against, theirs, target, met}.
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+enum Name {
+    /// 1,000 workspaces at once, beside as many bare API writes
+    Burst,
+    /// API writes from create to Ready, and once settled
+    Writes,
+    /// The operator's memory, empty and with 10,000 workspaces
+    Memory,
+    /// How soon a golden's stop snapshot is noticed
+    Barrier,
+}
+
+#[derive(Serialize)]
+struct Row {
+    measure: String,
+    ours: f64,
+    against: Option<&'static str>,
+    theirs: Option<f64>,
+    target: String,
+    met: bool,
+}
+
+impl Row {
+    fn at_most(measure: impl Into<String>, ours: f64, limit: f64) -> Self {
+        Self {
+            measure: measure.into(),
+            ours,
+            against: None,
+            theirs: None,
+            target: format!("at most {limit}"),
+            met: ours <= limit,
+        }
+    }
+
+    /// Met if ours is at least `share` of theirs.
+    fn share_of(
+        measure: impl Into<String>,
+        ours: f64,
+        against: &'static str,
+        theirs: f64,
+        share: f64,
+    ) -> Self {
+        let (target, met) = (format!("at least {share}x"), ours >= share * theirs);
+        Self {
+            measure: measure.into(),
+            ours,
+            against: Some(against),
+            theirs: Some(theirs),
+            target,
+            met,
+        }
+    }
+}
+
+fn median(mut samples: Vec<f64>) -> f64 {
+    samples.sort_by(f64::total_cmp);
+    samples[samples.len() / 2]
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> Result<()> {
+    install_tls();
+    let options = Options::parse();
+    let names = if options.names.is_empty() { Name::value_variants() } else { &options.names };
+    let rows = tokio::select! {
+        rows = measure(names) => rows?,
+        () = interruption()? => anyhow::bail!("interrupted"),
+    };
+    if options.json {
+        println!("{}", serde_json::to_string_pretty(&rows)?);
+        return Ok(());
+    }
+    println!("{:<58} {:>9}  {:<42} {:<16} met", "measure", "ours", "against", "target");
+    for Row { measure, ours, against, theirs, target, met } in rows {
+        let against = against
+            .zip(theirs)
+            .map(|(name, theirs)| format!("{name}: {theirs:.1} ({:.2}x)", ours / theirs));
+        println!(
+            "{measure:<58} {ours:>9.2}  {:<42} {target:<16} {}",
+            against.unwrap_or_default(),
+            if met { "yes" } else { "NO" }
+        );
+    }
+    Ok(())
+}
+
+async fn measure(names: &[Name]) -> Result<Vec<Row>> {
+    let mut rows = Vec::new();
+    for name in names {
+        eprintln!("Measuring: {name:?}");
+        rows.extend(match name {
+            Name::Burst => scale::burst().await?,
+            Name::Writes => scale::writes().await?,
+            Name::Memory => scale::memory().await?,
+            Name::Barrier => barrier::measure().await?,
+        });
+    }
+    Ok(rows)
+}

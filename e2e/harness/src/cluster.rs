@@ -1,0 +1,225 @@
+//! A private control plane on loopback: etcd and kube-apiserver, with Sandyard's CRDs.
+
+use std::fs;
+use std::net::{Ipv4Addr, TcpListener};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output, Stdio};
+
+use anyhow::{Result, ensure};
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use kube::config::{KubeConfigOptions, Kubeconfig};
+use kube::runtime::conditions::is_crd_established;
+use kube::runtime::wait::await_condition;
+use kube::{Api, Client, Config, ResourceExt};
+use serde_json::json;
+use tempfile::TempDir;
+use tokio::io::AsyncWriteExt;
+
+use crate::process::Process;
+use crate::programs::{built, provide};
+use crate::tenant::Tenant;
+use crate::{eventually, unique};
+
+/// Where the operator keeps its key, and looks for the Providers' Secrets.
+pub const OPERATOR_NAMESPACE: &str = "sandyard";
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Storage {
+    /// etcd syncs each write, as it does in production.
+    Durable,
+    Scratch,
+}
+
+pub struct Cluster {
+    client: Client,
+    kubectl: PathBuf,
+    // Dropped in this order, so that the folder outlives the processes.
+    _processes: [Process; 2],
+    dir: TempDir,
+}
+
+impl Cluster {
+    pub async fn start(storage: Storage) -> Result<Self> {
+        let (etcd, apiserver, kubectl) =
+            (provide("etcd").await?, provide("kube-apiserver").await?, provide("kubectl").await?);
+        let dir = TempDir::with_prefix("sandyard-cluster-")?;
+        let file = |name| dir.path().join(name);
+        let [etcd_port, peer_port, api_port] = free_ports()?;
+        let (etcd_url, token) = (format!("http://127.0.0.1:{etcd_port}"), unique("token"));
+        let identity = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()])?;
+        fs::write(file("tls.crt"), identity.cert.pem())?;
+        fs::write(file("tls.key"), identity.signing_key.serialize_pem())?;
+        fs::write(file("tokens.csv"), format!("{token},admin,admin,system:masters\n"))?;
+        fs::write(file("kubeconfig"), kubeconfig(api_port, &file("tls.crt"), &token))?;
+
+        let mut etcd = Command::new(etcd);
+        etcd.current_dir(&dir)
+            .args([
+                "--data-dir",
+                "etcd",
+                "--listen-client-urls",
+                &etcd_url,
+                "--advertise-client-urls",
+                &etcd_url,
+            ])
+            .arg(format!("--listen-peer-urls=http://127.0.0.1:{peer_port}"))
+            .args((storage == Storage::Scratch).then_some("--unsafe-no-fsync"));
+        let mut apiserver = Command::new(apiserver);
+        apiserver
+            .current_dir(&dir)
+            .args([format!("--etcd-servers={etcd_url}"), format!("--secure-port={api_port}")])
+            .args([
+                "--bind-address=127.0.0.1",
+                "--advertise-address=127.0.0.1",
+                "--endpoint-reconciler-type=none",
+                "--tls-cert-file=tls.crt",
+                "--tls-private-key-file=tls.key",
+                "--token-auth-file=tokens.csv",
+                "--authorization-mode=RBAC",
+                "--service-account-key-file=tls.crt",
+                "--service-account-signing-key-file=tls.key",
+                "--service-account-issuer=https://127.0.0.1",
+                "--service-cluster-ip-range=10.96.0.0/24",
+            ]);
+        let mut processes = [
+            Process::spawn(&mut apiserver, &file("apiserver.log"))?,
+            Process::spawn(&mut etcd, &file("etcd.log"))?,
+        ];
+
+        let mut config = Config::from_custom_kubeconfig(
+            Kubeconfig::read_from(file("kubeconfig"))?,
+            &KubeConfigOptions::default(),
+        )
+        .await?;
+        config.proxy_url = None;
+        let client = Client::try_from(config)?;
+        eventually("the API server", async || {
+            processes.iter_mut().try_for_each(Process::ensure_running)?;
+            Ok(get_text(&client, "/readyz").await.ok())
+        })
+        .await?;
+
+        let cluster = Self { client, kubectl, _processes: processes, dir };
+        cluster.install().await?;
+        Ok(cluster)
+    }
+
+    /// Does what the manual tells a user to.
+    async fn install(&self) -> Result<()> {
+        let manifests = Command::new(built("sandyard")?).arg("crds").output()?.stdout;
+        self.kubectl(&["apply", "--server-side", "-f", "-"], &String::from_utf8(manifests)?)
+            .await?;
+        for crd in sandyard_api::crds() {
+            let crds = Api::<CustomResourceDefinition>::all(self.client.clone());
+            await_condition(crds, &crd.name_any(), is_crd_established()).await?;
+        }
+        // kubectl has cached a list of resources from before the CRDs.
+        fs::remove_dir_all(self.dir().join("cache"))?;
+        self.tenant(OPERATOR_NAMESPACE).await.map(drop)
+    }
+
+    pub fn client(&self) -> &Client {
+        &self.client
+    }
+
+    /// For logs and other files that should go when the cluster does.
+    pub fn dir(&self) -> &Path {
+        self.dir.path()
+    }
+
+    pub fn kubeconfig(&self) -> PathBuf {
+        self.dir().join("kubeconfig")
+    }
+
+    pub fn kubectl_path(&self) -> &Path {
+        &self.kubectl
+    }
+
+    /// Creates the namespace if need be.
+    pub async fn tenant(&self, namespace: &str) -> Result<Tenant> {
+        Tenant::create(self.client.clone(), namespace).await
+    }
+
+    /// Returns what kubectl printed. Its failure is an error that holds its complaint.
+    pub async fn kubectl(&self, args: &[&str], input: &str) -> Result<String> {
+        let Output { status, stdout, stderr } =
+            self.run(&self.kubectl, args, input.as_bytes()).await?;
+        ensure!(
+            status.success(),
+            "kubectl {}: {}",
+            args.join(" "),
+            String::from_utf8_lossy(&stderr)
+        );
+        Ok(String::from_utf8(stdout)?)
+    }
+
+    /// Runs a program that has this cluster in its `KUBECONFIG`.
+    pub async fn run(&self, program: &Path, args: &[&str], input: &[u8]) -> Result<Output> {
+        let mut command = self.command(program);
+        let mut child = command
+            .args(args)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()?;
+        let mut stdin = child.stdin.take().expect("stdin is piped");
+        // A program may end without reading it all.
+        let feed = async move { stdin.write_all(input).await.ok() };
+        Ok(tokio::join!(child.wait_with_output(), feed).0?)
+    }
+
+    pub fn command(&self, program: &Path) -> tokio::process::Command {
+        let mut command = tokio::process::Command::new(program);
+        command
+            .env("KUBECONFIG", self.kubeconfig())
+            .env("KUBECACHEDIR", self.dir().join("cache"))
+            .kill_on_drop(true);
+        command
+    }
+
+    /// How many writes to these resources the API server has taken so far, by its own count.
+    pub async fn writes(&self, resources: &[&str]) -> Result<u64> {
+        let metrics = get_text(&self.client, "/metrics").await?;
+        let has = |line: &str, label, values: &[&str]| {
+            values.iter().any(|value| line.contains(&format!(",{label}=\"{value}\"")))
+        };
+        let requests = metrics.lines().filter(|line| {
+            line.starts_with("apiserver_request_total{") && line.contains("dry_run=\"\"")
+        });
+        let writes = requests.filter(|line| {
+            has(line, "resource", resources)
+                && has(line, "verb", &["POST", "PUT", "PATCH", "APPLY"])
+        });
+        Ok(writes.filter_map(|line| line.rsplit(' ').next()?.parse::<f64>().ok()).sum::<f64>()
+            as u64)
+    }
+}
+
+async fn get_text(client: &Client, path: &str) -> Result<String> {
+    Ok(client
+        .request_text(
+            kube::core::Request::new("").get(path.trim_start_matches('/'), &Default::default())?,
+        )
+        .await?)
+}
+
+fn kubeconfig(port: u16, certificate: &Path, token: &str) -> String {
+    let config = json!({
+        "apiVersion": "v1",
+        "kind": "Config",
+        "current-context": "sandyard",
+        "clusters": [{"name": "sandyard", "cluster": {"server": format!("https://127.0.0.1:{port}"), "certificate-authority": certificate}}],
+        "users": [{"name": "admin", "user": {"token": token}}],
+        "contexts": [{"name": "sandyard", "context": {"cluster": "sandyard", "user": "admin"}}],
+    });
+    config.to_string()
+}
+
+pub(crate) fn free_ports<const N: usize>() -> Result<[u16; N]> {
+    // All are held at once, so that no two are the same.
+    let held: Vec<_> =
+        (0..N).map(|_| TcpListener::bind((Ipv4Addr::LOCALHOST, 0))).collect::<Result<_, _>>()?;
+    let ports: Vec<_> =
+        held.iter().map(|listener| Ok(listener.local_addr()?.port())).collect::<Result<_>>()?;
+    Ok(ports.try_into().expect("there are N"))
+}

@@ -1,0 +1,23 @@
+//! The real operator against a real API server, as its users would drive it.
+
+/// Makes a test of each scenario on each of the [`world::Setting`]s named before it.
+macro_rules! scenarios {
+    ($($setting:ident => [$($scenario:ident),* $(,)?]),* $(,)?) => {$(
+        mod $setting {$(
+            #[test]
+            fn $scenario() -> anyhow::Result<()> {
+                crate::block_on(crate::scenarios::world::Setting::$setting().run(super::$scenario))
+            }
+        )*}
+    )*};
+}
+
+mod boot;
+mod faults;
+mod goldens;
+mod manifests;
+mod providers;
+mod restarts;
+mod retirement;
+mod workspaces;
+mod world;
