@@ -877,6 +877,11 @@ spec:
                             The vendor account and installation that hold it. Any Provider for the same
                             ones can serve it.
                           type: string
+                        activeAt:
+                          description: When it was last known to be in use, in this boot.
+                          format: date-time
+                          nullable: true
+                          type: string
                         barrier:
                           description: What was noted before stopping it for a snapshot.
                           nullable: true
@@ -1018,6 +1023,11 @@ spec:
                           description: >-
                             The vendor account and installation that hold it. Any Provider for the same
                             ones can serve it.
+                          type: string
+                        activeAt:
+                          description: When it was last known to be in use, in this boot.
+                          format: date-time
+                          nullable: true
                           type: string
                         barrier:
                           description: What was noted before stopping it for a snapshot.
@@ -1329,6 +1339,12 @@ spec:
                     rule: has(self.secretRef) != has(self.configMapRef)
                 maxItems: 32
                 type: array
+              idleTimeout:
+                description: "How long an `OnDemand` Workspace stays up with nobody using it and no task running: `4h` by default."
+                maxLength: 24
+                nullable: true
+                pattern: ^[1-9][0-9]{0,4}[smhd]([0-9]{1,5}[smh])*$
+                type: string
               onBoot:
                 description: >-
                   Run in order at each boot, after the checkout. A Workspace is Ready once all
@@ -1427,6 +1443,53 @@ spec:
                     - message: must be at least 16Mi; a number without a unit means bytes
                       rule: "!isQuantity(string(self)) || quantity(string(self)).compareTo(quantity('16Mi')) >= 0"
                 type: object
+              services:
+                description: >-
+                  Started after `onBoot`, and started again whenever they end. At most four may
+                  have a port.
+                items:
+                  description: A long-running command, such as a development server.
+                  properties:
+                    name:
+                      description: Names it in logs, and in the scope `preview:NAME`.
+                      maxLength: 63
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                      type: string
+                    port:
+                      description: Where it listens, which it is told as `PORT`. This gives it a preview.
+                      format: uint16
+                      maximum: 65535.0
+                      minimum: 1.0
+                      nullable: true
+                      type: integer
+                      x-kubernetes-validations:
+                      - message: 7373 to 7377 are the agent's own
+                        rule: self < 7373 || self > 7377
+                    public:
+                      description: Open its preview to anyone who knows the address.
+                      nullable: true
+                      type: boolean
+                    run:
+                      description: A shell script that stays in the foreground, run in `/workspace`.
+                      maxLength: 65536
+                      minLength: 1
+                      type: string
+                  required:
+                  - name
+                  - run
+                  type: object
+                  x-kubernetes-validations:
+                  - fieldPath: .public
+                    message: needs a port
+                    rule: has(self.port) || !has(self.public) || !self.public
+                maxItems: 16
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
+                x-kubernetes-validations:
+                - message: at most four services may have a port
+                  rule: self.filter(service, has(service.port)).size() <= 4
               source:
                 description: What a new Workspace's disk starts as. The vendor's default image if unset.
                 nullable: true
@@ -1807,9 +1870,35 @@ spec:
                 x-kubernetes-validations:
                 - message: is immutable
                   rule: self == oldSelf
+              owners:
+                description: Users and groups that may get in without the verb `connect`.
+                items:
+                  description: A user or a group, as the API server names them.
+                  properties:
+                    kind:
+                      description: Whether `name` is a user's or a group's.
+                      enum:
+                      - User
+                      - Group
+                      type: string
+                    name:
+                      description: As `kubectl auth whoami` shows it.
+                      maxLength: 512
+                      minLength: 1
+                      type: string
+                  required:
+                  - kind
+                  - name
+                  type: object
+                maxItems: 64
+                type: array
               power:
-                description: "`Running`, the default, keeps the VM up. `Stopped` keeps it down, with its files."
+                description: |-
+                  `OnDemand`, the default, boots the VM at creation, stops it once it has been idle for the
+                  Environment's `idleTimeout`, and starts it for an AccessRequest with `wake`. `Running` keeps
+                  it up. `Stopped` keeps it down. Its files are kept in every case.
                 enum:
+                - OnDemand
                 - Running
                 - Stopped
                 - null
@@ -2007,6 +2096,13 @@ spec:
                 minimum: 0.0
                 nullable: true
                 type: integer
+              sleepsAt:
+                description: >-
+                  The soonest that an `OnDemand` Workspace will sleep. It is put off then, if the
+                  VM has been used.
+                format: date-time
+                nullable: true
+                type: string
               url:
                 description: Where the agent serves `/.sandyard/`. It may change at each boot.
                 nullable: true
@@ -2019,6 +2115,11 @@ spec:
                     description: >-
                       The vendor account and installation that hold it. Any Provider for the same
                       ones can serve it.
+                    type: string
+                  activeAt:
+                    description: When it was last known to be in use, in this boot.
+                    format: date-time
+                    nullable: true
                     type: string
                   barrier:
                     description: What was noted before stopping it for a snapshot.
@@ -2144,3 +2245,459 @@ spec:
     storage: true
     subresources:
       status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: accessrequests.sandyard.dev
+spec:
+  group: sandyard.dev
+  names:
+    categories:
+    - sandyard
+    kind: AccessRequest
+    plural: accessrequests
+    singular: accessrequest
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.workspaceRef.name
+      name: Workspace
+      type: string
+    - jsonPath: .spec.scopes
+      name: Scopes
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Status
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          Asks for a token for one Workspace. The operator answers in status, and removes
+          it when it expires.
+        properties:
+          spec:
+            description: What is asked for, and the key to seal the answer to. Immutable.
+            properties:
+              asOwner:
+                description: |-
+                  Ask as one of the Workspace's `owners`: the caller's own user name, or one of their groups.
+                  Without it, the caller needs the verb `connect` on the Workspace.
+                nullable: true
+                properties:
+                  kind:
+                    description: Whether `name` is a user's or a group's.
+                    enum:
+                    - User
+                    - Group
+                    type: string
+                  name:
+                    description: As `kubectl auth whoami` shows it.
+                    maxLength: 512
+                    minLength: 1
+                    type: string
+                required:
+                - kind
+                - name
+                type: object
+              publicKey:
+                description: >-
+                  An X25519 public key made for this request alone, in base64. The answer is
+                  sealed to it.
+                maxLength: 46
+                pattern: ^[A-Za-z0-9+/]{43}=\s*$
+                type: string
+              scopes:
+                description: "What the token opens: `exec`, `files`, `terminal`, `tunnel` or `preview:SERVICE`. SSH needs the first four."
+                items:
+                  maxLength: 71
+                  pattern: ^(exec|files|terminal|tunnel|preview:[a-z0-9]([-a-z0-9]*[a-z0-9])?)$
+                  type: string
+                maxItems: 16
+                minItems: 1
+                type: array
+              ttl:
+                description: "How long the token lasts: `10m` by default and at most, or up to `7d` if every scope is a preview."
+                maxLength: 24
+                nullable: true
+                pattern: ^[1-9][0-9]{0,4}[smhd]([0-9]{1,5}[smh])*$
+                type: string
+              wake:
+                description: >-
+                  Start a sleeping Workspace, and answer once it is up. Otherwise nothing is
+                  woken.
+                nullable: true
+                type: boolean
+              workspaceRef:
+                description: The Workspace, in this namespace.
+                properties:
+                  name:
+                    description: The Workspace's name.
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                    type: string
+                  uid:
+                    description: If set, a Workspace of that name with another UID is refused.
+                    maxLength: 64
+                    nullable: true
+                    type: string
+                required:
+                - name
+                type: object
+            required:
+            - publicKey
+            - scopes
+            - workspaceRef
+            type: object
+            x-kubernetes-validations:
+            - message: is immutable; make another request
+              rule: self == oldSelf
+            - fieldPath: .ttl
+              message: is at most 10m, or 7d if every scope is a preview
+              rule: "!has(self.ttl) || (self.scopes.all(scope, scope.startsWith('preview:')) ? (self.ttl.contains('d') ? self.ttl.matches('^[1-7]d$') : duration(self.ttl) <= duration('168h')) : !self.ttl.contains('d') && duration(self.ttl) <= duration('10m'))"
+          status:
+            default: {}
+            description: >-
+              The answer. `Ready` means granted and `Stalled` means refused, and both are
+              final.
+            nullable: true
+            properties:
+              conditions:
+                description: "`Ready` is always there. `Reconciling` or `Stalled` is there while it is false."
+                items:
+                  description: >-
+                    Condition contains details for one aspect of the current state of this API
+                    Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: >-
+                        lastTransitionTime is the last time the condition transitioned from one status
+                        to another. This should be when the underlying condition changed.  If that is not
+                        known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: >-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: >-
+                        observedGeneration represents the .metadata.generation that the condition was
+                        set based upon. For instance, if .metadata.generation is currently 12, but the
+                        .status.conditions[x].observedGeneration is 9, the condition is out of date with
+                        respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: >-
+                        reason contains a programmatic identifier indicating the reason for the
+                        condition's last transition. Producers of specific condition types may define expected
+                        values and meanings for this field, and whether the values are considered a
+                        guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              expiresAt:
+                description: When the token expires.
+                format: date-time
+                nullable: true
+                type: string
+              observedGeneration:
+                default: -1
+                description: >-
+                  The generation of the spec that this status describes, or -1 before the first
+                  look.
+                format: int64
+                type: integer
+              running:
+                description: >-
+                  Whether the VM was running, and its agent answering, when the request was
+                  granted.
+                nullable: true
+                type: boolean
+              sealed:
+                description: >-
+                  A libsodium sealed box, in base64, that holds `{url, token, links, expiresAt}`
+                  as JSON.
+                nullable: true
+                type: string
+              url:
+                description: >-
+                  Where the agent serves `/.sandyard/`. At some vendors a sleeping VM has no
+                  address.
+                nullable: true
+                type: string
+              workspaceUid:
+                description: >-
+                  The Workspace to which the request was admitted. It is never answered for
+                  another.
+                nullable: true
+                type: string
+            type: object
+        required:
+        - spec
+        title: AccessRequest
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: access.sandyard.dev
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+    - apiGroups:
+      - sandyard.dev
+      apiVersions:
+      - "*"
+      operations:
+      - CREATE
+      resources:
+      - accessrequests
+  validations:
+  - expression: "!has(object.spec.asOwner) || (object.spec.asOwner.kind == 'User' ? object.spec.asOwner.name == request.userInfo.username : object.spec.asOwner.name in request.userInfo.groups)"
+    message: spec.asOwner must be the caller, or one of the caller's groups
+    reason: Forbidden
+  - expression: >-
+      has(object.spec.asOwner) ||
+      authorizer.group('sandyard.dev').resource('workspaces').namespace(request.namespace).name(object.spec.workspaceRef.name).check('connect').allowed()
+    messageExpression: >-
+      request.userInfo.username + ' needs the verb connect on workspace ' +
+      object.spec.workspaceRef.name + ', or to be among its owners and set spec.asOwner'
+    reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: access.sandyard.dev
+spec:
+  policyName: access.sandyard.dev
+  validationActions:
+  - Deny
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: secrets.sandyard.dev
+spec:
+  failurePolicy: Fail
+  matchConditions:
+  - expression: >-
+      request.kind.kind != 'Workspace' || has(object.spec.env) ||
+      has(object.spec.envFrom)
+    name: has-inputs
+  - expression: oldObject == null || object.spec != oldObject.spec
+    name: spec-changed
+  - expression: "!authorizer.group('').resource('secrets').namespace(request.namespace).check('get').allowed()"
+    name: may-not-read-all
+  matchConstraints:
+    resourceRules:
+    - apiGroups:
+      - sandyard.dev
+      apiVersions:
+      - "*"
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - workspaces
+      - environments
+      - goldenimages
+  validations:
+  - expression: >-
+      size(variables.left0) == 0 ||
+      authorizer.group('').resource('secrets').namespace(request.namespace).name(variables.left0[0]).check('get').allowed()
+    messageExpression: >-
+      request.userInfo.username + ' needs the verb get on secret ' +
+      variables.left0[0] + ' to name it here'
+    reason: Forbidden
+  - expression: >-
+      size(variables.left1) == 0 ||
+      authorizer.group('').resource('secrets').namespace(request.namespace).name(variables.left1[0]).check('get').allowed()
+    messageExpression: >-
+      request.userInfo.username + ' needs the verb get on secret ' +
+      variables.left1[0] + ' to name it here'
+    reason: Forbidden
+  - expression: >-
+      size(variables.left2) == 0 ||
+      authorizer.group('').resource('secrets').namespace(request.namespace).name(variables.left2[0]).check('get').allowed()
+    messageExpression: >-
+      request.userInfo.username + ' needs the verb get on secret ' +
+      variables.left2[0] + ' to name it here'
+    reason: Forbidden
+  - expression: >-
+      size(variables.left3) == 0 ||
+      authorizer.group('').resource('secrets').namespace(request.namespace).name(variables.left3[0]).check('get').allowed()
+    messageExpression: >-
+      request.userInfo.username + ' needs the verb get on secret ' +
+      variables.left3[0] + ' to name it here'
+    reason: Forbidden
+  - expression: >-
+      size(variables.left4) == 0 ||
+      authorizer.group('').resource('secrets').namespace(request.namespace).name(variables.left4[0]).check('get').allowed()
+    messageExpression: >-
+      request.userInfo.username + ' needs the verb get on secret ' +
+      variables.left4[0] + ' to name it here'
+    reason: Forbidden
+  - expression: >-
+      size(variables.left5) == 0 ||
+      authorizer.group('').resource('secrets').namespace(request.namespace).name(variables.left5[0]).check('get').allowed()
+    messageExpression: >-
+      request.userInfo.username + ' needs the verb get on secret ' +
+      variables.left5[0] + ' to name it here'
+    reason: Forbidden
+  - expression: >-
+      size(variables.left6) == 0 ||
+      authorizer.group('').resource('secrets').namespace(request.namespace).name(variables.left6[0]).check('get').allowed()
+    messageExpression: >-
+      request.userInfo.username + ' needs the verb get on secret ' +
+      variables.left6[0] + ' to name it here'
+    reason: Forbidden
+  - expression: >-
+      size(variables.left7) == 0 ||
+      authorizer.group('').resource('secrets').namespace(request.namespace).name(variables.left7[0]).check('get').allowed()
+    messageExpression: >-
+      request.userInfo.username + ' needs the verb get on secret ' +
+      variables.left7[0] + ' to name it here'
+    reason: Forbidden
+  - expression: >-
+      size(variables.left8) == 0 ||
+      authorizer.group('').resource('secrets').namespace(request.namespace).name(variables.left8[0]).check('get').allowed()
+    messageExpression: >-
+      request.userInfo.username + ' needs the verb get on secret ' +
+      variables.left8[0] + ' to name it here'
+    reason: Forbidden
+  - expression: >-
+      size(variables.left9) == 0 ||
+      authorizer.group('').resource('secrets').namespace(request.namespace).name(variables.left9[0]).check('get').allowed()
+    messageExpression: >-
+      request.userInfo.username + ' needs the verb get on secret ' +
+      variables.left9[0] + ' to name it here'
+    reason: Forbidden
+  - expression: >-
+      size(variables.left10) == 0 ||
+      authorizer.group('').resource('secrets').namespace(request.namespace).name(variables.left10[0]).check('get').allowed()
+    messageExpression: >-
+      request.userInfo.username + ' needs the verb get on secret ' +
+      variables.left10[0] + ' to name it here'
+    reason: Forbidden
+  - expression: >-
+      size(variables.left11) == 0 ||
+      authorizer.group('').resource('secrets').namespace(request.namespace).name(variables.left11[0]).check('get').allowed()
+    messageExpression: >-
+      request.userInfo.username + ' needs the verb get on secret ' +
+      variables.left11[0] + ' to name it here'
+    reason: Forbidden
+  - expression: >-
+      size(variables.left12) == 0 ||
+      authorizer.group('').resource('secrets').namespace(request.namespace).name(variables.left12[0]).check('get').allowed()
+    messageExpression: >-
+      request.userInfo.username + ' needs the verb get on secret ' +
+      variables.left12[0] + ' to name it here'
+    reason: Forbidden
+  - expression: >-
+      size(variables.left13) == 0 ||
+      authorizer.group('').resource('secrets').namespace(request.namespace).name(variables.left13[0]).check('get').allowed()
+    messageExpression: >-
+      request.userInfo.username + ' needs the verb get on secret ' +
+      variables.left13[0] + ' to name it here'
+    reason: Forbidden
+  - expression: >-
+      size(variables.left14) == 0 ||
+      authorizer.group('').resource('secrets').namespace(request.namespace).name(variables.left14[0]).check('get').allowed()
+    messageExpression: >-
+      request.userInfo.username + ' needs the verb get on secret ' +
+      variables.left14[0] + ' to name it here'
+    reason: Forbidden
+  - expression: >-
+      size(variables.left15) == 0 ||
+      authorizer.group('').resource('secrets').namespace(request.namespace).name(variables.left15[0]).check('get').allowed()
+    messageExpression: >-
+      request.userInfo.username + ' needs the verb get on secret ' +
+      variables.left15[0] + ' to name it here'
+    reason: Forbidden
+  - expression: size(variables.left16) == 0
+    message: naming more than 16 Secrets needs the verb get on all in the namespace
+    reason: Forbidden
+  variables:
+  - expression: "request.kind.kind == 'GoldenImage' ? object.spec.source.build : object.spec"
+    name: inputs
+  - expression: >-
+      (variables.inputs.?env.orValue([]).map(it,
+      it.?valueFrom.?secretKeyRef.?name.orValue('')) + variables.inputs.?envFrom.orValue([]).map(it,
+      it.?secretRef.?name.orValue('')) +
+      [variables.inputs.?repository.?secretRef.?name.orValue('')]).filter(name, name != '')
+    name: named
+  - expression: "request.kind.kind == 'Workspace' && oldObject != null ? (oldObject.spec.?env.orValue([]).map(it, it.?valueFrom.?secretKeyRef.?name.orValue('')) + oldObject.spec.?envFrom.orValue([]).map(it, it.?secretRef.?name.orValue('')) + [oldObject.spec.?repository.?secretRef.?name.orValue('')]).filter(name, name != '') : []"
+    name: known
+  - expression: variables.named.filter(name, !(name in variables.known))
+    name: left0
+  - expression: variables.left0.filter(name, name != variables.left0[0])
+    name: left1
+  - expression: variables.left1.filter(name, name != variables.left1[0])
+    name: left2
+  - expression: variables.left2.filter(name, name != variables.left2[0])
+    name: left3
+  - expression: variables.left3.filter(name, name != variables.left3[0])
+    name: left4
+  - expression: variables.left4.filter(name, name != variables.left4[0])
+    name: left5
+  - expression: variables.left5.filter(name, name != variables.left5[0])
+    name: left6
+  - expression: variables.left6.filter(name, name != variables.left6[0])
+    name: left7
+  - expression: variables.left7.filter(name, name != variables.left7[0])
+    name: left8
+  - expression: variables.left8.filter(name, name != variables.left8[0])
+    name: left9
+  - expression: variables.left9.filter(name, name != variables.left9[0])
+    name: left10
+  - expression: variables.left10.filter(name, name != variables.left10[0])
+    name: left11
+  - expression: variables.left11.filter(name, name != variables.left11[0])
+    name: left12
+  - expression: variables.left12.filter(name, name != variables.left12[0])
+    name: left13
+  - expression: variables.left13.filter(name, name != variables.left13[0])
+    name: left14
+  - expression: variables.left14.filter(name, name != variables.left14[0])
+    name: left15
+  - expression: variables.left15.filter(name, name != variables.left15[0])
+    name: left16
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: secrets.sandyard.dev
+spec:
+  policyName: secrets.sandyard.dev
+  validationActions:
+  - Deny

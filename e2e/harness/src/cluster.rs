@@ -11,6 +11,7 @@ use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::runtime::conditions::is_crd_established;
 use kube::runtime::wait::await_condition;
 use kube::{Api, Client, Config, ResourceExt};
+use sandyard_api::policies;
 use serde_json::json;
 use tempfile::TempDir;
 use tokio::io::AsyncWriteExt;
@@ -115,7 +116,23 @@ impl Cluster {
         }
         // kubectl has cached a list of resources from before the CRDs.
         fs::remove_dir_all(self.dir().join("cache"))?;
-        self.tenant(OPERATOR_NAMESPACE).await.map(drop)
+        self.tenant(OPERATOR_NAMESPACE).await?;
+        // A policy takes a moment to come into force.
+        let lie = format!(
+            "{{apiVersion: sandyard.dev/v1alpha1, kind: AccessRequest, metadata: {{name: {}}}, spec: \
+             {{workspaceRef: {{name: a}}, scopes: [exec], publicKey: {}=, asOwner: {{kind: User, name: b}}}}}}",
+            unique("probe"),
+            "A".repeat(43),
+        );
+        let denial = async || {
+            self.kubectl(&["create", "--dry-run=server", "-f", "-"], &format!("---\n{lie}"))
+                .await
+                .err()
+        };
+        eventually("the policies", async || {
+            Ok(denial().await.filter(|it| it.to_string().contains(policies::ACCESS)).map(drop))
+        })
+        .await
     }
 
     pub fn client(&self) -> &Client {

@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 
 use crate::eventually;
 
-const CLUSTER_SCOPED: [&str; 2] = ["Provider", "Namespace"];
+const CLUSTER_SCOPED: [&str; 3] = ["Provider", "Namespace", "ValidatingAdmissionPolicyBinding"];
 
 pub trait Object:
     Resource<DynamicType = ()> + Clone + Debug + Serialize + DeserializeOwned

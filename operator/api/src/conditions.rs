@@ -113,11 +113,13 @@ pub trait Summarized: kube::Resource + HasStatus {
         self.status().map(Self::summary_of)
     }
 
-    /// Ready, and for the spec as it is now.
+    /// The summary, if it is of the spec as it is now.
+    fn current_summary(&self) -> Option<&Summary> {
+        self.summary().filter(|summary| Some(summary.observed_generation) == self.meta().generation)
+    }
+
     fn is_ready(&self) -> bool {
-        self.summary().is_some_and(|s| {
-            Some(s.observed_generation) == self.meta().generation && s.is_true(READY)
-        })
+        self.current_summary().is_some_and(|summary| summary.is_true(READY))
     }
 }
 
@@ -130,7 +132,13 @@ macro_rules! summarized {
         }
     )*};
 }
-summarized!(crate::Provider, crate::GoldenImage, crate::Environment, crate::Workspace);
+summarized!(
+    crate::Provider,
+    crate::GoldenImage,
+    crate::Environment,
+    crate::Workspace,
+    crate::AccessRequest
+);
 
 #[cfg(test)]
 mod tests {

@@ -6,6 +6,7 @@ use serde_with::skip_serializing_none;
 use crate::common::{OBJECT_NAME, Reference, Repository, Resources, Step};
 use crate::conditions::Summary;
 use crate::provider::Image;
+use crate::units::Duration;
 use crate::variables::{EnvFrom, EnvVar};
 use crate::workspace::DeletionPolicy;
 
@@ -62,6 +63,14 @@ pub struct EnvironmentSpec {
     #[schemars(length(max = 64))]
     #[x_kube(merge_strategy = ListMerge::Map(vec!["name".into()]))]
     pub on_boot: Vec<Step>,
+    /// Started after `onBoot`, and started again whenever they end. At most four may have a port.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 16))]
+    #[x_kube(merge_strategy = ListMerge::Map(vec!["name".into()]))]
+    #[x_kube(validation = Rule::new("self.filter(service, has(service.port)).size() <= 4").message("at most four services may have a port"))]
+    pub services: Vec<Service>,
+    /// How long an `OnDemand` Workspace stays up with nobody using it and no task running: `4h` by default.
+    pub idle_timeout: Option<Duration>,
     /// For Workspaces that leave these fields unset.
     pub workspace_defaults: Option<WorkspaceDefaults>,
 }
@@ -105,6 +114,25 @@ pub struct GoldenImageReference {
 pub struct WorkspaceDefaults {
     /// What deleting a Workspace does to its VM.
     pub deletion_policy: Option<DeletionPolicy>,
+}
+
+/// A long-running command, such as a development server.
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, KubeSchema)]
+#[x_kube(validation = Rule::new("has(self.port) || !has(self.public) || !self.public").field_path(".public").message("needs a port"))]
+pub struct Service {
+    /// Names it in logs, and in the scope `preview:NAME`.
+    #[schemars(length(max = 63), pattern(r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?$"))]
+    pub name: String,
+    /// A shell script that stays in the foreground, run in `/workspace`.
+    #[schemars(length(min = 1, max = 65536))]
+    pub run: String,
+    /// Where it listens, which it is told as `PORT`. This gives it a preview.
+    #[schemars(range(min = 1, max = 65535))]
+    #[x_kube(validation = Rule::new("self < 7373 || self > 7377").message("7373 to 7377 are the agent's own"))]
+    pub port: Option<u16>,
+    /// Open its preview to anyone who knows the address.
+    pub public: Option<bool>,
 }
 
 /// What a new Workspace would get.

@@ -5,10 +5,12 @@
     reason = "it takes two printer columns of one type for a repeat"
 )]
 
+pub mod access;
 pub mod common;
 pub mod conditions;
 pub mod environment;
 pub mod golden;
+pub mod policies;
 pub mod provider;
 mod reason;
 pub mod record;
@@ -21,6 +23,7 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
 };
 use kube::CustomResourceExt;
 
+pub use access::AccessRequest;
 pub use environment::Environment;
 pub use golden::GoldenImage;
 pub use provider::Provider;
@@ -39,12 +42,20 @@ pub mod annotations {
     pub const REBUILD: &str = "sandyard.dev/rebuild";
     /// Let a deletion finish even if a VM cannot be deleted. It is not echoed.
     pub const ABANDON: &str = "sandyard.dev/abandon";
+    /// On the Secret that holds the signing key: sign with a new key from now on.
+    pub const ROTATE: &str = "sandyard.dev/rotate";
 }
 
 pub fn crds() -> Vec<CustomResourceDefinition> {
-    [Provider::crd(), GoldenImage::crd(), Environment::crd(), Workspace::crd()]
-        .map(with_default_status)
-        .into()
+    [
+        Provider::crd(),
+        GoldenImage::crd(),
+        Environment::crd(),
+        Workspace::crd(),
+        AccessRequest::crd(),
+    ]
+    .map(with_default_status)
+    .into()
 }
 
 /// `observedGeneration` gets its default of -1 only inside a status that exists. Without it, kstatus

@@ -31,10 +31,12 @@ pub enum Reason {
     Suspended,
     Published,
     Retired,
+    Granted,
 
     Connecting,
     Provisioning,
     ImagePreparing,
+    Waking,
     Stopping,
     Building,
     Snapshotting,
@@ -77,15 +79,22 @@ pub enum Reason {
     SnapshotNotFound,
     WrongSnapshot,
     VmLost,
+    WorkspaceNotFound,
+    PolicyMissing,
+    NotAnOwner,
+    ServiceNotFound,
+    KeptStopped,
 }
 
 impl Reason {
     pub fn health(self) -> Health {
         use Reason::*;
         match self {
-            Available | Running | Stopped | Suspended | Published | Retired => Health::Ready,
+            Available | Running | Stopped | Suspended | Published | Retired | Granted => {
+                Health::Ready
+            }
             Connecting | Provisioning | ImagePreparing | Stopping | Building | Snapshotting
-            | Verifying | GoldenImageNotReady | Retiring | Deleting => Health::Progressing,
+            | Verifying | GoldenImageNotReady | Retiring | Deleting | Waking => Health::Progressing,
             ProviderNotFound | GoldenImageNotFound | EnvironmentNotFound | SecretNotFound
             | ConfigMapNotFound | ProviderUnavailable | Throttled | AgentUnreachable
             | ClusterUnavailable | InUse => Health::Waiting,
@@ -93,7 +102,8 @@ impl Reason {
             | ProviderRemoved | ProviderMismatch | ReferenceDeleted | RevisionNotFound
             | GoldenImageFailed | InvalidData | ImageNotFound | NameTaken | AgentFailed
             | CheckoutFailed | StepFailed | CheckFailed | SecretOnDisk | TimedOut | Interrupted
-            | SnapshotFailed | SnapshotNotFound | WrongSnapshot | VmLost => Health::Stalled,
+            | SnapshotFailed | SnapshotNotFound | WrongSnapshot | VmLost | WorkspaceNotFound
+            | PolicyMissing | NotAnOwner | ServiceNotFound | KeptStopped => Health::Stalled,
         }
     }
 

@@ -43,6 +43,8 @@ pub struct VmRecord {
     /// This boot's checkout and steps have succeeded.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub booted: bool,
+    /// When it was last known to be in use, in this boot.
+    pub active_at: Option<Timestamp>,
     /// When a create was last sent that got no clear answer, and so may still land.
     pub unanswered_create: Option<Timestamp>,
     /// A boot that has to end because a restart was asked for.

@@ -45,8 +45,14 @@ pub struct WorkspaceSpec {
     /// The Environment, in this namespace. Immutable.
     #[x_kube(validation = Rule::new("self == oldSelf").message("is immutable"))]
     pub environment_ref: Reference,
-    /// `Running`, the default, keeps the VM up. `Stopped` keeps it down, with its files.
+    /// `OnDemand`, the default, boots the VM at creation, stops it once it has been idle for the
+    /// Environment's `idleTimeout`, and starts it for an AccessRequest with `wake`. `Running` keeps
+    /// it up. `Stopped` keeps it down. Its files are kept in every case.
     pub power: Option<Power>,
+    /// Users and groups that may get in without the verb `connect`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 64))]
+    pub owners: Vec<Owner>,
     /// The branch, tag or full commit id for the first checkout, in place of the Environment's.
     #[serde(rename = "ref")]
     pub reference: Option<GitRef>,
@@ -69,8 +75,25 @@ pub struct WorkspaceSpec {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum Power {
     #[default]
+    OnDemand,
     Running,
     Stopped,
+}
+
+/// A user or a group, as the API server names them.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Owner {
+    /// Whether `name` is a user's or a group's.
+    pub kind: OwnerKind,
+    /// As `kubectl auth whoami` shows it.
+    #[schemars(length(min = 1, max = 512))]
+    pub name: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum OwnerKind {
+    User,
+    Group,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -97,6 +120,8 @@ pub struct WorkspaceStatus {
     pub url: Option<String>,
     /// The golden's revision from which the VM was forked.
     pub revision: Option<u32>,
+    /// The soonest that an `OnDemand` Workspace will sleep. It is put off then, if the VM has been used.
+    pub sleeps_at: Option<jiff::Timestamp>,
     /// What the vendor can do.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub capabilities: Vec<Capability>,

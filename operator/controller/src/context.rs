@@ -7,7 +7,7 @@ use k8s_openapi::api::core::v1::{ConfigMap, Namespace, Secret};
 use kube::Client;
 use kube::api::PartialObjectMeta;
 use kube::runtime::events::Recorder;
-use sandyard_api::{Environment, GoldenImage, Provider, Workspace};
+use sandyard_api::{AccessRequest, Environment, GoldenImage, Provider, Workspace};
 use tokio::sync::Semaphore;
 
 use crate::bootstrap::Agents;
@@ -38,6 +38,7 @@ pub struct Context {
     pub goldens: Cache<GoldenImage>,
     pub environments: Cache<Environment>,
     pub workspaces: Cache<Workspace>,
+    pub access_requests: Cache<AccessRequest>,
     pub namespaces: Cache<NamespaceMeta>,
     /// Names and versions only. Contents are read when a VM needs them, and not kept.
     pub secrets: Cache<SecretMeta>,
@@ -62,6 +63,7 @@ impl Context {
             goldens: Cache::new(),
             environments: Cache::new(),
             workspaces: Cache::new(),
+            access_requests: Cache::new(),
             namespaces: Cache::new(),
             secrets: Cache::new(),
             config_maps: Cache::new(),

@@ -1,5 +1,6 @@
 //! The Sandyard operator. `docs/architecture.md` is the map.
 
+mod access;
 mod admin;
 mod bootstrap;
 mod cluster;
@@ -25,7 +26,7 @@ use tracing_subscriber::EnvFilter;
 #[derive(Parser)]
 #[command(name = "sandyard", version, about)]
 enum Command {
-    /// Print the CustomResourceDefinitions as YAML.
+    /// Print the CustomResourceDefinitions and admission policies as YAML.
     Crds,
     /// Run the operator against the cluster in KUBECONFIG, or the one that it runs in.
     Run(operator::Options),
@@ -43,8 +44,13 @@ fn main() -> ExitCode {
 }
 
 fn print_crds() -> anyhow::Result<()> {
-    for crd in sandyard_api::crds() {
-        write!(std::io::stdout(), "---\n{}", serde_saphyr::to_string(&crd)?)?;
+    fn print(object: &impl serde::Serialize) -> anyhow::Result<()> {
+        Ok(write!(std::io::stdout(), "---\n{}", serde_saphyr::to_string(object)?)?)
+    }
+    sandyard_api::crds().iter().try_for_each(print)?;
+    for (policy, binding) in sandyard_api::policies::policies() {
+        print(&policy)?;
+        print(&binding)?;
     }
     Ok(())
 }

@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::{Context as _, bail};
 use kube::api::ListParams;
 use kube::{Api, Client};
-use sandyard_api::{Environment, GoldenImage, Provider, Workspace};
+use sandyard_api::{AccessRequest, Environment, GoldenImage, Provider, Workspace};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::JoinSet;
 
@@ -62,12 +62,13 @@ async fn serve(options: Options) -> anyhow::Result<()> {
         check_access::<GoldenImage>(&client),
         check_access::<Environment>(&client),
         check_access::<Workspace>(&client),
+        check_access::<AccessRequest>(&client),
         check_access::<NamespaceMeta>(&client),
         check_access::<SecretMeta>(&client),
         check_access::<ConfigMapMeta>(&client),
     )?;
-    let key = bootstrap::signing_key(&client, &options.namespace).await?;
-    let cx = Arc::new(Context::new(client, Agents::new(executable, key)?, options));
+    let keyring = bootstrap::keyring(&client, &options.namespace).await?;
+    let cx = Arc::new(Context::new(client, Agents::new(executable, keyring)?, options));
 
     let mut tasks = JoinSet::new();
     if let Some(address) = cx.options.admin_listen {
@@ -82,11 +83,14 @@ async fn serve(options: Options) -> anyhow::Result<()> {
         cluster::watch::<GoldenImage>(&cx, &mut tasks),
         cluster::watch::<Environment>(&cx, &mut tasks),
         cluster::watch::<Workspace>(&cx, &mut tasks),
+        cluster::watch::<AccessRequest>(&cx, &mut tasks),
     );
     control::<Provider>(&cx, &mut tasks);
     control::<GoldenImage>(&cx, &mut tasks);
     control::<Environment>(&cx, &mut tasks);
     control::<Workspace>(&cx, &mut tasks);
+    control::<AccessRequest>(&cx, &mut tasks);
+    tasks.spawn(bootstrap::follow_keyring(cx.clone()));
     cx.ready.set(()).expect("start-up happens once");
     tracing::info!(version = env!("CARGO_PKG_VERSION"), "ready");
 

@@ -3,9 +3,9 @@
 
 use kube::ResourceExt;
 use sandyard_api::conditions::{Summarized, Summary};
-use sandyard_api::{Environment, GoldenImage, Provider, Workspace};
+use sandyard_api::{AccessRequest, Environment, GoldenImage, Provider, Workspace};
 
-use crate::bootstrap::{BootSpec, Store};
+use crate::bootstrap::{BootSpec, KEY_SECRET, Store};
 use crate::cluster::{Cache, Change, Stored, Watched};
 use crate::context::{ConfigMapMeta, Context, NamespaceMeta, SecretMeta};
 use crate::inventory::{Owner, OwnerKind};
@@ -139,6 +139,11 @@ impl Watched for Workspace {
     fn changed(cx: &Context, change: &Change<Self>) {
         visit_if_edited(cx, change);
         let workspace = change.object();
+        cx.access_requests.visit_all(|request| {
+            (request.ns(), &*request.spec.workspace_ref.name)
+                == (workspace.ns(), workspace.name_str())
+                && crate::access::is_open(request)
+        });
         if change.affects(Stored::uid_str) {
             change.before.as_deref().inspect(|gone| cx.drafts.discard(gone));
         }
@@ -150,6 +155,24 @@ impl Watched for Workspace {
                 cx.environments.get(workspace.ns(), &workspace.spec.environment_ref.name);
             environment.inspect(|environment| cx.environments.visit_soon(environment));
             refresh_providers(cx);
+        }
+    }
+}
+
+impl Watched for AccessRequest {
+    fn cache(cx: &Context) -> &Cache<Self> {
+        &cx.access_requests
+    }
+
+    fn changed(cx: &Context, change: &Change<Self>) {
+        visit_if_edited(cx, change);
+        let request = change.object();
+        if request.spec.wake == Some(true)
+            && verdict_changed(change)
+            && crate::access::is_open(request)
+        {
+            let workspace = cx.workspaces.get(request.ns(), &request.spec.workspace_ref.name);
+            workspace.inspect(|workspace| cx.workspaces.visit(workspace));
         }
     }
 }
@@ -175,6 +198,9 @@ impl Watched for SecretMeta {
         let (namespace, name) = (change.object().ns(), change.object().name_str());
         visit_readers(cx, Store::Secret, namespace, name);
         if namespace == cx.options.namespace {
+            if name == KEY_SECRET {
+                cx.agents.key_changed.notify_one();
+            }
             cx.providers.visit_all(|provider| {
                 provider.spec.credentials_secret_ref.iter().any(|key| key.name == name)
             });

@@ -6,6 +6,8 @@ pub mod boot;
 pub mod client;
 pub mod exec;
 pub mod files;
+#[cfg(feature = "grant")]
+pub mod grant;
 pub mod launch;
 pub mod process;
 pub mod scope;

@@ -1,5 +1,6 @@
 //! VMs as every vendor is made to describe them.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -17,10 +18,10 @@ pub struct Vm {
     pub tags: Option<Tags>,
     pub state: State,
     /// Tells the current boot, or the last one, from all others. A list may leave it out, but then
-    /// gives a `url` that changes with each boot.
+    /// gives a [`url`](Self::url) that changes with each boot.
     pub boot: Option<String>,
-    /// Where the launch's port is reached. A list may leave it out, and so may a stopped VM.
-    pub url: Option<String>,
+    /// Where each published port is reached. A list may leave them out, and so may a stopped VM.
+    pub routes: BTreeMap<u16, String>,
     /// When the vendor will stop it, while it runs on a lease.
     pub lease_ends: Option<Timestamp>,
     /// The snapshot that the vendor holds as current, where a stop makes one by itself.
@@ -30,6 +31,13 @@ pub struct Vm {
     pub image: Option<String>,
     pub size: Size,
     pub region: Option<String>,
+}
+
+impl Vm {
+    /// The route to its lowest port.
+    pub fn url(&self) -> Option<&String> {
+        self.routes.values().next()
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -59,8 +67,8 @@ pub struct Launch {
     pub tags: Tags,
     pub source: Source,
     pub size: Size,
-    /// The one guest port to publish.
-    pub port: u16,
+    /// The guest ports to publish. No other may be reachable.
+    pub ports: Vec<u16>,
     /// How long each boot may last unless renewed, where the vendor has leases.
     pub lease: Duration,
 }

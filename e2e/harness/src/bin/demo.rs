@@ -133,8 +133,10 @@ impl Demo<'_> {
                 &format!("{{{provider}, {repository}, source: {{goldenImageRef: {{name: web}}}}}}"),
             )
             .await?;
-        tenant.put::<Workspace>("alice", "{environmentRef: {name: web}}").await?;
-        tenant.put::<Workspace>("bob", "{environmentRef: {name: web}, ref: feature}").await?;
+        tenant.put::<Workspace>("alice", "{environmentRef: {name: web}, power: Running}").await?;
+        tenant
+            .put::<Workspace>("bob", "{environmentRef: {name: web}, power: Running, ref: feature}")
+            .await?;
 
         let mut told = None;
         loop {

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use sandyard_api::common::{GitRef, Repository, Step};
 use sandyard_api::conditions::Verdict;
+use sandyard_api::environment::Service;
 use sandyard_api::variables::{EnvFrom, EnvVar, KeySelector, ObjectSelector};
 use sandyard_api::{Environment, GoldenImage, Reason, Workspace, annotations};
 use sandyard_protocol::boot::{self, Checkout, Config, GitCredentials, Purpose, Variable};
@@ -22,6 +23,7 @@ pub struct BootSpec<'a> {
     repository: Option<&'a Repository>,
     reference: Option<&'a GitRef>,
     steps: &'a [Step],
+    services: &'a [Service],
     /// The `retry` annotation: a new value makes a new config, which runs a failed boot again.
     attempt: Option<&'a String>,
 }
@@ -54,6 +56,7 @@ impl<'a> BootSpec<'a> {
             repository: None,
             reference: None,
             steps: &[],
+            services: &[],
             attempt: None,
         }
     }
@@ -64,6 +67,7 @@ impl<'a> BootSpec<'a> {
             layers: vec![(&spec.env_from, &spec.env)],
             repository: spec.repository.as_ref(),
             steps: &spec.on_boot,
+            services: &spec.services,
             ..Self::empty(environment.ns(), Purpose::Workspace)
         }
     }
@@ -111,7 +115,8 @@ impl<'a> BootSpec<'a> {
         };
         let variables: Vec<_> = self.variable_inputs().map(version).collect::<Result<_, _>>()?;
         let git = self.git_input().map(version).transpose()?;
-        let once_booted = fingerprint(&(&cx.agents.key_id, &self.layers, variables));
+        let once_booted =
+            fingerprint(&(&cx.agents.keyring.read().id, &self.layers, variables, self.services));
         let while_booting = fingerprint(&(
             &once_booted,
             self.repository,
@@ -157,7 +162,7 @@ impl<'a> BootSpec<'a> {
                 .iter()
                 .map(|step| boot::Step { name: step.name.clone(), run: step.run.clone() })
                 .collect(),
-            services: Vec::new(),
+            services: self.services.iter().map(service).collect(),
         })
     }
 
@@ -221,6 +226,15 @@ impl<'a> BootSpec<'a> {
             name: &self.repository?.secret_ref.as_ref()?.name,
             optional: false,
         })
+    }
+}
+
+fn service(Service { name, run, port, public }: &Service) -> boot::Service {
+    boot::Service {
+        name: name.clone(),
+        run: run.clone(),
+        port: *port,
+        public: *public == Some(true),
     }
 }
 

@@ -34,6 +34,12 @@ impl Store {
         name: &str,
     ) -> Result<Option<Data>, Verdict> {
         let label = format!("{self:?} {namespace}/{name}");
+        if (self, namespace, name) == (Self::Secret, &cx.options.namespace, super::KEY_SECRET) {
+            return Err(Verdict::new(
+                Reason::InvalidData,
+                format!("{label} is the operator's own. Name another."),
+            ));
+        }
         let values = match self {
             Self::Secret => {
                 let secret = cx

@@ -8,16 +8,20 @@ use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use anyhow::Context as _;
+use parking_lot::RwLock;
 use sandyard_protocol::client::{self, AgentClient, Connector};
 use sandyard_protocol::launch;
-use sandyard_protocol::token::{ADMIN_SCOPE, Claims, SigningKey, Trust};
+use sandyard_protocol::token::{ADMIN_SCOPE, Claims, Trust};
 use sandyard_providers::{Command, ErrorKind, Executable, Output, Provider, Vm};
 use secrecy::SecretString;
 use sha2::{Digest, Sha256};
+use tokio::sync::Notify;
 
 pub use config::{BootSpec, Fingerprints};
 pub use data::{Data, Store};
-pub use key::signing_key;
+pub use key::{KEY_SECRET, follow_keyring, keyring};
+
+use self::key::Keyring;
 
 const ADMIN_TOKEN_LIFETIME: Duration = Duration::from_mins(10);
 
@@ -35,28 +39,32 @@ pub fn pack_agent(path: &Path) -> anyhow::Result<Executable> {
 /// The operator's means of starting agents and being believed by them.
 pub struct Agents {
     executable: Executable,
-    key: SigningKey,
-    /// Goes into config fingerprints, so that a new key reaches settled VMs too.
-    key_id: String,
+    keyring: RwLock<Keyring>,
+    /// Tells [`follow_keyring`] to read the Secret again.
+    pub key_changed: Notify,
     connector: Connector,
 }
 
 impl Agents {
-    pub fn new(executable: Executable, key: SigningKey) -> anyhow::Result<Self> {
+    pub fn new(executable: Executable, keyring: Keyring) -> anyhow::Result<Self> {
         Ok(Self {
             executable,
-            key_id: key.public_key().to_string(),
-            key,
+            keyring: keyring.into(),
+            key_changed: Notify::new(),
             connector: Connector::new()?,
         })
     }
 
     pub fn trust(&self, audience: &str) -> Trust {
-        Trust { audience: audience.to_owned(), public_keys: vec![self.key.public_key()] }
+        Trust { audience: audience.to_owned(), public_keys: self.keyring.read().trusted.clone() }
+    }
+
+    pub fn mint(&self, claims: &Claims) -> SecretString {
+        self.keyring.read().signing.mint(claims)
     }
 
     pub fn admin_token(&self, audience: &str) -> SecretString {
-        self.key.mint(&Claims::new(
+        self.mint(&Claims::new(
             audience,
             "operator",
             &[ADMIN_SCOPE],

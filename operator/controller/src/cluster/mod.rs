@@ -7,6 +7,7 @@ mod pass;
 use std::fmt::Debug;
 
 use kube::{Api, Client, Resource, ResourceExt};
+use sandyard_api::Reason;
 use sandyard_api::conditions::Summarized;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -71,6 +72,12 @@ pub trait Stored: ResourceExt {
 }
 
 impl<K: Resource> Stored for K {}
+
+/// Whether a verdict says only that an account has yet to be listed, as after a restart. What status
+/// said about this spec then stands, and is not worth a write.
+pub fn is_no_news(object: &impl Summarized, reason: Reason) -> bool {
+    reason == Reason::Connecting && object.current_summary().is_some()
+}
 
 /// The API server's own words, without the debug dump that kube's errors add.
 pub fn describe(error: &kube::Error) -> String {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use kube::ResourceExt;
-use kube::api::{Patch, PatchParams};
+use kube::api::{DeleteParams, Patch, PatchParams, Preconditions};
 use kube::core::Status;
 use kube::runtime::events::{Event, EventType};
 use parking_lot::Mutex;
@@ -87,11 +87,22 @@ impl<K: Kind> Pass<K> {
         Ok(())
     }
 
+    pub async fn delete(&self) -> kube::Result<()> {
+        let preconditions = Preconditions { uid: self.object.uid(), resource_version: None };
+        let (api, params) = (
+            self.object.api(self.cx.client.clone()),
+            DeleteParams::default().preconditions(preconditions),
+        );
+        self.cx.metrics.count_write(&K::kind(&()));
+        self.cx.call_api(api.delete(self.object.name_str(), &params)).await.map(drop)
+    }
+
     /// Fails with a conflict unless the API server still holds this very version. For use before
     /// destroying something, which a lagging cache must never cause.
     pub async fn confirm(&self) -> kube::Result<()> {
         let stored = self
-            .call(self.object.api(self.cx.client.clone()).get_metadata(self.object.name_str()))
+            .cx
+            .call_api(self.object.api(self.cx.client.clone()).get_metadata(self.object.name_str()))
             .await?;
         if stored.resource_version() == self.object.resource_version() {
             return Ok(());
@@ -123,7 +134,7 @@ impl<K: Kind> Pass<K> {
         self.cx.metrics.count_write("Event");
         // A namespace that is being deleted takes no Events, and that must not hold anything up.
         if let Err(error) =
-            self.call(self.cx.events.publish(&event, &self.object.object_ref(&()))).await
+            self.cx.call_api(self.cx.events.publish(&event, &self.object.object_ref(&()))).await
         {
             tracing::debug!(error = describe(&error), "cannot record an Event");
         }
@@ -141,16 +152,12 @@ impl<K: Kind> Pass<K> {
         let (api, name) = (self.object.api(self.cx.client.clone()), self.object.name_str());
         self.cx.metrics.count_write(&K::kind(&()));
         let answer = match path {
-            "/status" => self.call(api.patch_status(name, &params, &patch)).await?,
-            _ => self.call(api.patch(name, &params, &patch)).await?,
+            "/status" => self.cx.call_api(api.patch_status(name, &params, &patch)).await?,
+            _ => self.cx.call_api(api.patch(name, &params, &patch)).await?,
         };
         K::cache(&self.cx).accept_answer(&self.cx, answer.clone());
         self.object = Arc::new(answer);
         Ok(())
-    }
-
-    async fn call<T>(&self, request: impl Future<Output = kube::Result<T>>) -> kube::Result<T> {
-        self.cx.call_api(request).await
     }
 }
 

@@ -12,7 +12,7 @@ use sandyard_providers::Role;
 pub use placement::{blueprint, provider, provider_name};
 
 use crate::bootstrap::BootSpec;
-use crate::cluster::{Kind, Next, Pass, Stored};
+use crate::cluster::{Kind, Next, Pass, Stored, is_no_news};
 use crate::context::Context;
 use crate::machine::Identity;
 use crate::provider::{admits, listed_account};
@@ -46,7 +46,7 @@ impl Kind for Environment {
             Err(verdict) if verdict.reason == Reason::ProviderRemoved => {
                 (EnvironmentPhase::Archived, verdict.clone())
             }
-            Err(verdict) if verdict.reason == Reason::Connecting && environment.is_ready() => {
+            Err(verdict) if is_no_news(&*environment, verdict.reason) => {
                 return Ok(Next::after_trouble(verdict.reason));
             }
             Err(verdict) => (EnvironmentPhase::Pending, verdict.clone()),

@@ -9,7 +9,6 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use kube::{Api, Client};
-use sandyard_api::conditions::Summarized;
 use sandyard_api::golden::{GoldenImageStatus, Revision, RevisionPhase};
 use sandyard_api::record::VmRecord;
 use sandyard_api::{Environment, GoldenImage, Reason, Workspace, annotations};
@@ -17,7 +16,7 @@ use sandyard_providers::Source;
 
 use self::revision::Progress;
 use self::target::Target;
-use crate::cluster::{Kind, Next, Pass, Stored};
+use crate::cluster::{Kind, Next, Pass, Stored, is_no_news};
 use crate::context::Context;
 use crate::machine::{self, Outcome};
 use crate::{retry, workspace};
@@ -78,9 +77,7 @@ impl Kind for GoldenImage {
         let (cx, golden) = (pass.cx.clone(), pass.object.clone());
         let mut status = golden.status.clone().unwrap_or_default();
         let target = Target::new(&cx, &golden);
-        if target.as_ref().is_err_and(|verdict| verdict.reason == Reason::Connecting)
-            && golden.is_ready()
-        {
+        if target.as_ref().is_err_and(|verdict| is_no_news(&*golden, verdict.reason)) {
             return Ok(Next::after_trouble(Reason::Connecting));
         }
         if golden.is_deleting() && !forks(&cx, &golden).is_empty() {

@@ -132,6 +132,7 @@ impl Run<'_> {
         let id = record.id.clone().unwrap_or_else(|| identity.vm_name());
         let subject = Subject {
             aim,
+            on_demand: None,
             identity,
             listed: account.inventory.find(&identity.owner(), &id),
             blueprint,

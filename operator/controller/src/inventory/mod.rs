@@ -63,7 +63,7 @@ impl Entry {
             number: tags.number,
             recipe: tags.origin.as_ref().filter(|_| tags.role == Role::Golden).cloned(),
             state: vm.state,
-            boot_or_url: vm.boot.as_ref().or(vm.url.as_ref()).cloned(),
+            boot_or_url: vm.boot.as_ref().or(vm.url()).cloned(),
             lease_ends: vm.lease_ends,
         }
     }

@@ -9,18 +9,16 @@ use sandyard_protocol::Health;
 use sandyard_protocol::boot::Report;
 use sandyard_providers::{Role, Snapshot, State, Vm};
 
-use super::{Activity, Aim, Fault, Outcome, barrier, explain};
+use super::{Activity, Aim, Fault, OnDemand, Outcome, barrier, explain, idle};
 use crate::bootstrap::Fingerprints;
 use crate::inventory::Entry;
-
-/// A lease is renewed once less than this is left.
-const RENEWAL_MARGIN: Duration = Duration::from_hours(1);
 
 /// How long after it was given up on a create may still take effect.
 const CREATE_MAY_LAND_FOR: Duration = Duration::from_mins(1);
 
 pub struct Goal {
     pub aim: Aim,
+    pub on_demand: Option<OnDemand>,
     /// Or why there can be no config, which matters only once one is needed.
     pub config: Result<Fingerprints, Verdict>,
     pub time_limit: Option<Duration>,
@@ -41,6 +39,8 @@ pub struct Seen {
     /// An agent that trusts another key or audience counts as absent.
     pub agent: Look<Health>,
     pub report: Option<Report>,
+    /// How long nobody has used it, which is zero while someone does.
+    pub idle: Option<Duration>,
     pub gate_is_shut: Option<bool>,
     pub snapshot: Look<Snapshot>,
     pub renewal_tried: bool,
@@ -81,6 +81,7 @@ pub enum Read {
     Origin,
     Agent,
     Report,
+    Activity,
     Gate,
     Snapshot,
 }
@@ -100,7 +101,7 @@ pub fn decide(goal: &Goal, record: &VmRecord, seen: &Seen, now: Timestamp) -> St
     match (&seen.vm, &seen.listed) {
         (Look::Found(vm), _) => with_vm(goal, record, seen, vm, now),
         (Look::NotYet, Some(listed)) if is_at_rest(goal, record, listed, now) => {
-            settle(goal, listed.lease_ends, now)
+            settle(goal, record, listed.lease_ends, now)
         }
         (Look::NotYet, Some(_)) => Step::Read(Read::Vm),
         (Look::NotYet, None) if record.is_binding() || create_may_land(goal, record, now) => {
@@ -118,8 +119,10 @@ fn is_at_rest(goal: &Goal, record: &VmRecord, listed: &Entry, now: Timestamp) ->
         (record.state, listed.state) == (Some(VmState::Stopped), State::Stopped),
     );
     let meets_aim = match goal.aim {
+        Aim::Serve if stopped => idle::may_sleep_on(goal, record),
         Aim::Serve => {
-            let due = record.restart.is_some() || renewal_is_due(listed.lease_ends, now);
+            let due =
+                record.restart.is_some() || idle::is_due(goal, record, listed.lease_ends, now);
             running && record.booted && holds_config(goal, record) && !due
         }
         Aim::Seal => stopped && record.snapshot.is_some(),
@@ -171,6 +174,9 @@ fn with_vm(goal: &Goal, record: &VmRecord, seen: &Seen, vm: &Vm, now: Timestamp)
         (Aim::Stop, State::Running | State::Paused) => Step::Act(Effect::Stop),
         (Aim::Watch, State::Running) if seen.agent == Look::NotYet => Step::Read(Read::Agent),
         (Aim::Stop | Aim::Watch, _) => settled(),
+        (Aim::Serve, State::Stopped | State::Paused) if idle::may_sleep_on(goal, record) => {
+            settled()
+        }
         // A golden that an earlier object left. Its trial will tell whether its build had finished.
         (Aim::Seal, State::Stopped) if record.standing == Some(Standing::TakenBack) => {
             barrier::raise(vm, None, now)
@@ -189,9 +195,9 @@ fn while_running(goal: &Goal, record: &VmRecord, seen: &Seen, vm: &Vm, now: Time
     if record.restart.is_some() && record.restart == vm.boot {
         return Step::Act(Effect::Stop);
     }
-    // First, so that trouble with the agent or a Secret does not let the VM run out.
-    if goal.aim == Aim::Serve && renewal_is_due(vm.lease_ends, now) && !seen.renewal_tried {
-        return Step::Act(Effect::Renew);
+    // First, so that trouble with a step or a Secret neither lets the VM run out nor keeps it up.
+    if let Some(step) = idle::step(goal, record, seen, vm.lease_ends, now) {
+        return step;
     }
     match check_origin(record, seen, vm).or_else(|| boot(goal, record, seen)) {
         Some(Step::End(Outcome::Waiting(activity))) => match overdue(goal, record, now) {
@@ -203,7 +209,7 @@ fn while_running(goal: &Goal, record: &VmRecord, seen: &Seen, vm: &Vm, now: Time
             (Aim::Seal, _) => barrier::raise(vm, vm.snapshot.clone(), now),
             (Aim::Prove, None) => Step::Read(Read::Gate),
             (Aim::Prove, Some(false)) => fail(explain::gate_open()),
-            _ => settle(goal, vm.lease_ends, now),
+            _ => settle(goal, record, vm.lease_ends, now),
         },
     }
 }
@@ -255,19 +261,8 @@ pub fn overdue(goal: &Goal, record: &VmRecord, now: Timestamp) -> Option<Duratio
     goal.time_limit.filter(|limit| record.since.is_some_and(|since| now > since + *limit))
 }
 
-fn renewal_is_due(lease_ends: Option<Timestamp>, now: Timestamp) -> bool {
-    lease_ends.is_some_and(|end| end < now + RENEWAL_MARGIN)
-}
-
-fn settle(goal: &Goal, lease_ends: Option<Timestamp>, now: Timestamp) -> Step {
-    // If it is still due, the plan allows no more: come back when the boot ends, to start the next.
-    let until = lease_ends.filter(|_| goal.aim == Aim::Serve).map(|end| {
-        match renewal_is_due(lease_ends, now) {
-            true => end.max(now) + Duration::from_secs(2),
-            false => end - RENEWAL_MARGIN + Duration::from_secs(1),
-        }
-    });
-    Step::End(Outcome::Settled { until })
+fn settle(goal: &Goal, record: &VmRecord, lease_ends: Option<Timestamp>, now: Timestamp) -> Step {
+    Step::End(Outcome::Settled { until: idle::next_look(goal, record, lease_ends, now) })
 }
 
 pub fn settled() -> Step {

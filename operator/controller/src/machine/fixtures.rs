@@ -15,7 +15,7 @@ pub fn vm(state: State) -> Vm {
         }),
         state,
         boot: Some("boot-1".into()),
-        url: Some("https://vm.example".into()),
+        routes: [(7373, "https://vm.example".into())].into(),
         lease_ends: None,
         snapshot: None,
         booted_from: None,

@@ -8,6 +8,7 @@ mod drive;
 mod explain;
 #[cfg(test)]
 pub mod fixtures;
+mod idle;
 mod subject;
 #[cfg(test)]
 mod tests;
@@ -22,6 +23,7 @@ use sandyard_api::record::Operation;
 
 pub use drive::{Driver, Notice};
 pub use explain::vendor_trouble;
+pub use idle::{OnDemand, sleeps_at};
 pub use subject::{Blueprint, Identity, Subject, size};
 
 use crate::cluster::Next;
@@ -31,7 +33,7 @@ pub const LEASE: Duration = Duration::from_hours(4);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Aim {
-    /// Running and booted, with its lease renewed.
+    /// Running and booted, with its lease renewed. If it is on demand, asleep is as good.
     Serve,
     /// Running and booted, with its gate seen to be shut.
     Prove,
@@ -48,7 +50,7 @@ pub enum Aim {
 /// Where a run of the machine ended. No run waits: it returns, and says what for.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Outcome {
-    /// The aim is met. A lease may need looking at again.
+    /// The aim is met. A lease or an idle timeout may need looking at again.
     Settled {
         until: Option<Timestamp>,
     },

@@ -6,9 +6,10 @@ use jiff::Timestamp;
 use sandyard_api::common::Resources;
 use sandyard_api::conditions::Verdict;
 use sandyard_api::units::Quantity;
+use sandyard_protocol::launch::{PORT, PREVIEW_PORTS};
 use sandyard_providers::{Launch, Role, Size, Source, Tags};
 
-use super::{Aim, vendor_trouble};
+use super::{Aim, OnDemand, vendor_trouble};
 use crate::bootstrap::BootSpec;
 use crate::cluster::Stored;
 use crate::fingerprint::fingerprint;
@@ -16,6 +17,7 @@ use crate::inventory::{Account, Entry, Owner};
 
 pub struct Subject<'a> {
     pub aim: Aim,
+    pub on_demand: Option<OnDemand>,
     pub identity: Identity<'a>,
     /// The inventory's word on this VM, or on one that the owner might take back.
     pub listed: Option<Entry>,
@@ -80,7 +82,10 @@ impl<'a> Identity<'a> {
             },
             source: blueprint.source.clone(),
             size: blueprint.size,
-            port: sandyard_protocol::launch::PORT,
+            ports: match self.role {
+                Role::Workspace | Role::Trial => [&[PORT][..], &PREVIEW_PORTS].concat(),
+                Role::Golden => vec![PORT],
+            },
             lease: blueprint.lease,
         };
         account

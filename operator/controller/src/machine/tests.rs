@@ -12,7 +12,8 @@ use sandyard_providers::{Snapshot, State, Vm};
 
 use super::decide::{Effect, Goal, Look, Read, Seen, Step, decide, settled, wait};
 use super::fixtures::vm;
-use super::{Activity, Aim, Outcome};
+use super::{Activity, Aim, OnDemand, Outcome};
+use crate::access::Demand;
 use crate::bootstrap::Fingerprints;
 use crate::inventory::Entry;
 
@@ -30,6 +31,7 @@ const STATES: [State; 6] = [
 fn goal(aim: Aim) -> Goal {
     Goal {
         aim,
+        on_demand: None,
         config: Ok(Fingerprints { while_booting: "booting".into(), once_booted: "booted".into() }),
         time_limit: None,
         snapshot_timeout: Duration::from_mins(3),
@@ -163,11 +165,64 @@ fn a_lease_is_renewed_in_its_last_hour_and_only_while_the_vm_is_to_run() {
         Goal { config: Err(Verdict::new(Reason::SecretNotFound, "")), ..goal(Aim::Serve) };
     assert_eq!(decide(&no_secret, &served(), &found(leased(59)), NOW), Step::Act(Effect::Renew));
 
-    let capped = Seen { renewal_tried: true, ..found(leased(59)) };
-    let at_its_end = Some(NOW + Duration::from_secs(59 * 60 + 2));
+    let capped = Seen { renewal_tried: true, ..found(leased(5)) };
+    let at_its_end = Some(NOW + Duration::from_secs(5 * 60 + 1));
     assert_eq!(
         step(Aim::Serve, &served(), &capped),
         Step::End(Outcome::Settled { until: at_its_end })
+    );
+}
+
+fn on_demand(demand: Demand, record: &VmRecord, seen: &Seen) -> Step {
+    let on_demand = Some(OnDemand { idle_timeout: Duration::from_hours(1), demand });
+    decide(&Goal { on_demand, ..goal(Aim::Serve) }, record, seen, NOW)
+}
+
+fn idle(minutes: u64, vm: Vm) -> (VmRecord, Seen) {
+    let idle = Duration::from_mins(minutes);
+    (VmRecord { active_at: Some(NOW - idle), ..served() }, Seen { idle: Some(idle), ..found(vm) })
+}
+
+#[test]
+fn an_idle_vm_sleeps_on_its_agents_word_unless_it_is_wanted() {
+    let (nobody, running) = (Demand::default(), || vm(State::Running));
+    let (record, seen) = idle(60, running());
+    assert_eq!(on_demand(nobody, &record, &listed(&running())), Step::Read(Read::Vm));
+    assert_eq!(on_demand(nobody, &record, &found(running())), Step::Read(Read::Activity));
+    assert_eq!(on_demand(nobody, &record, &seen), Step::Act(Effect::Stop));
+
+    let silent = Seen { agent: Look::Absent, ..found(running()) };
+    assert_eq!(on_demand(nobody, &record, &silent), Step::Act(Effect::StartAgent));
+    let just_asked = Demand { waiting: false, latest: Some(NOW) };
+    let in_an_hour = Some(NOW + Duration::from_hours(1));
+    assert_eq!(
+        on_demand(just_asked, &record, &seen),
+        Step::End(Outcome::Settled { until: in_an_hour })
+    );
+}
+
+#[test]
+fn only_a_waiting_request_or_a_restart_wakes_a_sleeper() {
+    let (asleep, nobody) =
+        (found(vm(State::Stopped)), Demand { waiting: false, latest: Some(NOW) });
+    assert_eq!(on_demand(nobody, &served(), &asleep), settled());
+    assert_eq!(
+        on_demand(Demand { waiting: true, ..nobody }, &served(), &asleep),
+        Step::Act(Effect::Start)
+    );
+    let restarting = VmRecord { restart: Some("boot-1".into()), ..served() };
+    assert_eq!(on_demand(nobody, &restarting, &asleep), Step::Act(Effect::Start));
+}
+
+#[test]
+fn an_idle_vms_lease_is_left_until_the_last_minutes() {
+    let renews = |idle_minutes, lease_minutes| {
+        let (record, seen) = idle(idle_minutes, leased(lease_minutes));
+        on_demand(Demand::default(), &record, &seen) == Step::Act(Effect::Renew)
+    };
+    assert_eq!(
+        [renews(0, 61), renews(0, 59), renews(1, 59), renews(1, 9)],
+        [false, true, false, true]
     );
 }
 

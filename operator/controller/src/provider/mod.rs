@@ -5,14 +5,14 @@ mod connect;
 mod retire;
 
 use kube::{Api, Client};
-use sandyard_api::conditions::{Summarized, Verdict};
+use sandyard_api::conditions::Verdict;
 use sandyard_api::provider::{ProviderPhase, ProviderStatus, VmCounts};
 use sandyard_api::{Provider, Reason};
 use sandyard_providers::State;
 
 pub use access::{admits, find, is_retired, listed_account, reach, removed, takes_new_vms};
 
-use crate::cluster::{Kind, Next, Pass, Stored};
+use crate::cluster::{Kind, Next, Pass, Stored, is_no_news};
 use crate::context::Context;
 use crate::inventory::{Account, Owner, OwnerKind};
 use crate::machine::vendor_trouble;
@@ -40,8 +40,7 @@ impl Kind for Provider {
             Err(verdict) => verdict,
         };
         status.phase = match verdict.reason {
-            // The operator has restarted, or the key has changed. What we knew stands until the list is in.
-            Reason::Connecting if provider.is_ready() => return Ok(Next::OnChange),
+            reason if is_no_news(&*provider, reason) => return Ok(Next::OnChange),
             Reason::Connecting => None,
             Reason::Available => Some(ProviderPhase::Ready),
             _ => Some(ProviderPhase::Unavailable),

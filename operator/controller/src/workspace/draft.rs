@@ -6,7 +6,7 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use sandyard_api::conditions::Summarized;
+use sandyard_api::conditions::{Summarized, Summary};
 use sandyard_api::workspace::WorkspaceStatus;
 use sandyard_api::{Health, Reason, Workspace};
 use tokio::time::Instant;
@@ -76,7 +76,7 @@ impl Draft {
         let due = match reason.map(Reason::health) {
             _ if urgent => Instant::now(),
             Some(Health::Progressing)
-                if reason == pass.object.summary().and_then(|stored| stored.reason()) =>
+                if reason == pass.object.summary().and_then(Summary::reason) =>
             {
                 self.progress_due(&pass.object)
             }
@@ -100,11 +100,6 @@ impl Draft {
 
 /// Whether the stored status already says that the machine is at work on this spec.
 fn shows_progress(stored: &Workspace) -> bool {
-    stored.summary().is_some_and(|summary| {
-        let at_work = matches!(
-            summary.reason(),
-            Some(Reason::Provisioning | Reason::Stopping | Reason::Deleting)
-        );
-        at_work && summary.observed_generation == stored.generation()
-    })
+    let reason = stored.current_summary().and_then(Summary::reason);
+    matches!(reason, Some(Reason::Provisioning | Reason::Stopping | Reason::Deleting))
 }

@@ -19,7 +19,7 @@ pub use draft::Drafts;
 use self::draft::Draft;
 use self::locate::{Site, locate};
 use self::plan::Plan;
-use crate::cluster::{Kind, Next, Pass, Stored};
+use crate::cluster::{Kind, Next, Pass, Stored, is_no_news};
 use crate::machine::{self, Activity, Aim, Driver, Notice, Outcome};
 
 pub fn record(workspace: &Workspace) -> Option<&VmRecord> {
@@ -39,7 +39,11 @@ impl Kind for Workspace {
         let must_commit = plan::take_actions(&workspace, &mut draft.status);
         let plan = Plan::new(&cx, &workspace, environment.as_deref(), &site, &draft.status);
         if is_best_left(&workspace, &draft.status, &site) {
-            return Ok(Next::OnChange);
+            return Ok(if site.is_ok() {
+                Next::OnChange
+            } else {
+                Next::after_trouble(Reason::Connecting)
+            });
         }
 
         let doing = Mutex::new(Activity::default());
@@ -78,11 +82,11 @@ fn is_best_left(
     next: &WorkspaceStatus,
     site: &Result<Site, Verdict>,
 ) -> bool {
-    let unlisted = match site {
-        Ok(site) => !site.account.inventory.is_complete(),
-        Err(verdict) => verdict.reason == Reason::Connecting,
+    let can_wait = match site {
+        Ok(site) => !site.account.inventory.is_complete() && workspace.is_ready(),
+        Err(verdict) => is_no_news(workspace, verdict.reason),
     };
-    unlisted && workspace.is_ready() && workspace.status.as_ref() == Some(next)
+    can_wait && workspace.status.as_ref() == Some(next)
 }
 
 async fn converge(
@@ -133,7 +137,7 @@ async fn converge(
             Notice::StoppedAtVendor => {
                 pass.warn(
                     "StoppedAtVendor",
-                    &format!("VM {vm} was stopped at the vendor, and is started again."),
+                    &format!("VM {vm} was stopped at the vendor. It keeps its files."),
                 )
                 .await;
             }

@@ -1,5 +1,7 @@
 //! What this pass asks of the machine, from the spec, the annotations and the last failure.
 
+use std::time::Duration;
+
 use jiff::Timestamp;
 use sandyard_api::conditions::Verdict;
 use sandyard_api::record::{Standing, VmState};
@@ -12,8 +14,10 @@ use crate::bootstrap::BootSpec;
 use crate::cluster::{Next, Stored};
 use crate::context::Context;
 use crate::fingerprint::fingerprint;
-use crate::machine::{Aim, Blueprint, Identity, Subject};
-use crate::{environment, golden, provider, retry};
+use crate::machine::{Aim, Blueprint, Identity, OnDemand, Subject};
+use crate::{access, environment, golden, provider, retry};
+
+const DEFAULT_IDLE_TIMEOUT: Duration = Duration::from_hours(4);
 
 /// Echoes the action annotations. Returns whether a restart was noted, which must be stored before
 /// it is acted upon so that a crash neither loses nor repeats it.
@@ -40,6 +44,7 @@ pub struct Plan<'a> {
     pub site: Option<&'a Site>,
     standing: Option<Standing>,
     pub aim: Aim,
+    pub on_demand: Option<OnDemand>,
     pub deletion_policy: Option<DeletionPolicy>,
     /// The Provider has stopped serving this namespace.
     pub barred: Option<Verdict>,
@@ -74,6 +79,14 @@ impl<'a> Plan<'a> {
             site,
             standing: status.vm.as_ref().and_then(|vm| vm.standing),
             aim: Aim::Serve,
+            on_demand: (workspace.spec.power.unwrap_or_default() == Power::OnDemand).then(|| {
+                let idle_timeout =
+                    environment.and_then(|environment| environment.spec.idle_timeout.as_ref());
+                OnDemand {
+                    idle_timeout: idle_timeout.map_or(DEFAULT_IDLE_TIMEOUT, |it| it.get()),
+                    demand: access::demand(cx, workspace),
+                }
+            }),
             deletion_policy: workspace.spec.deletion_policy.or(default_policy),
             barred: site
                 .and_then(|site| provider::admits(cx, &site.provider, workspace.ns()).err()),
@@ -105,6 +118,7 @@ impl<'a> Plan<'a> {
     pub fn subject(&self, site: &Site) -> Subject<'a> {
         Subject {
             aim: self.aim,
+            on_demand: self.on_demand,
             identity: Identity::new(self.workspace, Role::Workspace, 1),
             listed: site.listed.clone(),
             blueprint: self.blueprint(site),

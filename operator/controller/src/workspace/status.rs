@@ -8,7 +8,7 @@ use sandyard_api::workspace::{WorkspacePhase as Phase, WorkspaceStatus};
 
 use super::plan::Plan;
 use crate::cluster::Stored;
-use crate::machine::{Activity, Aim, Outcome};
+use crate::machine::{self, Activity, Aim, Outcome};
 use crate::retry;
 
 pub fn summarize(
@@ -41,6 +41,9 @@ pub fn summarize(
     status.url = vm.and_then(|vm| vm.url.clone()).filter(|_| was_served && phase != Phase::Failed);
     status.revision =
         vm.and_then(|vm| plan.revision_of(vm.forked_from.as_ref()?).or(status.revision));
+    status.sleeps_at = vm
+        .filter(|_| plan.aim == Aim::Serve && phase == Phase::Running)
+        .and_then(|vm| machine::sleeps_at(plan.on_demand, vm));
     status.deletion_policy = plan.deletion_policy;
     status.operation = outcome
         .operation(doing, status.operation.as_deref(), now)
@@ -90,6 +93,10 @@ fn judge(status: &WorkspaceStatus, plan: &Plan<'_>, outcome: &Outcome) -> (Phase
     match outcome {
         Outcome::Settled { .. } => match (&plan.barred, plan.aim) {
             (Some(barred), _) => (seen, barred.clone()),
+            (None, Aim::Serve) if seen == Phase::Stopped => (
+                seen,
+                Verdict::new(Reason::Stopped, "Asleep, with its files, until it is asked for"),
+            ),
             (None, Aim::Serve) => {
                 (Phase::Running, Verdict::new(Reason::Running, "The VM is running"))
             }

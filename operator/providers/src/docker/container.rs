@@ -1,7 +1,5 @@
 //! A container that behaves like a VM: how one is made, and how one reads back.
 
-use std::collections::HashMap;
-
 use bollard::models::{
     ContainerCreateBody, ContainerInspectResponse, ContainerSummary, HealthConfig, HostConfig,
     PortBinding,
@@ -25,7 +23,7 @@ const LOOPBACK: &str = "127.0.0.1";
 const NANOCPUS_PER_MILLICPU: u64 = 1_000_000;
 
 pub fn config(launch: &Launch, image: &str, size: Size) -> ContainerCreateBody {
-    let port = format!("{}/tcp", launch.port);
+    let ports = launch.ports.iter().map(|port| format!("{port}/tcp"));
     let binding = PortBinding { host_ip: Some(LOOPBACK.into()), host_port: None };
     let limit = |amount: u64| i64::try_from(amount).unwrap_or(i64::MAX);
     let memory = size.memory_bytes.map(limit);
@@ -37,10 +35,10 @@ pub fn config(launch: &Launch, image: &str, size: Size) -> ContainerCreateBody {
         stop_signal: Some("SIGTERM".into()),
         stop_timeout: Some(STOP_GRACE_SECONDS),
         healthcheck: Some(HealthConfig { test: Some(vec!["NONE".into()]), ..Default::default() }),
-        exposed_ports: Some(vec![port.clone()]),
+        exposed_ports: Some(ports.clone().collect()),
         host_config: Some(HostConfig {
             init: Some(true),
-            port_bindings: Some(HashMap::from([(port, Some(vec![binding]))])),
+            port_bindings: Some(ports.map(|port| (port, Some(vec![binding.clone()]))).collect()),
             nano_cpus: size.millicpus.map(|it| limit(it.saturating_mul(NANOCPUS_PER_MILLICPU))),
             memory,
             // Memory and swap together, so there is no swap on top.
@@ -59,14 +57,16 @@ pub fn from_details(container: ContainerInspectResponse) -> Vm {
     let host = container.host_config.unwrap_or_default();
     let limit = |limit: Option<i64>| u64::try_from(limit?).ok().filter(|&limit| limit > 0);
     let ports = container.network_settings.and_then(|network| network.ports).unwrap_or_default();
-    let binding = ports.into_values().flatten().flatten().next();
+    let route = |(port, bindings): (String, Option<Vec<PortBinding>>)| {
+        Some((port.strip_suffix("/tcp")?.parse().ok()?, url(bindings?.pop()?.host_port?)))
+    };
     Vm {
         id: container.name.unwrap_or_default().trim_start_matches('/').to_owned(),
         tags: Tags::parse(|key| labels.get(key)),
         state: status.status.map_or(State::Unknown, |status| state(status.as_ref())),
         // A container that has never run started in the year 1.
         boot: status.started_at.filter(|time| !time.starts_with("0001-")),
-        url: binding.and_then(|binding| binding.host_port).map(url),
+        routes: ports.into_iter().filter_map(route).collect(),
         lease_ends: None,
         snapshot: None,
         // A container inherits its image's labels.
@@ -82,6 +82,7 @@ pub fn from_details(container: ContainerInspectResponse) -> Vm {
 
 pub fn from_summary(container: ContainerSummary) -> Option<Vm> {
     let labels = container.labels.unwrap_or_default();
+    let ports = container.ports.iter().flatten();
     // Links give a container further names, of the form `/other/alias`.
     let mut names = container.names.iter().flatten().map(|name| name.trim_start_matches('/'));
     Some(Vm {
@@ -89,7 +90,9 @@ pub fn from_summary(container: ContainerSummary) -> Option<Vm> {
         tags: Tags::parse(|key| labels.get(key)),
         state: container.state.map_or(State::Unknown, |status| state(status.as_ref())),
         boot: None,
-        url: container.ports.iter().flatten().find_map(|port| port.public_port).map(url),
+        routes: ports
+            .filter_map(|port| Some((port.private_port, url(port.public_port?))))
+            .collect(),
         lease_ends: None,
         snapshot: None,
         booted_from: container.image_id.filter(|_| is_snapshot(&labels)),

@@ -17,7 +17,7 @@ const MAX_IMAGE_CHARS: usize = 255;
 const FIRST_PORT: u16 = 1024;
 
 pub fn admit(launch: &Launch) -> Result<()> {
-    if launch.port < FIRST_PORT {
+    if launch.ports.iter().any(|port| *port < FIRST_PORT) {
         return Err(unsupported(format!("Vercel publishes no port below {FIRST_PORT}")));
     }
     if matches!(&launch.source, Source::Image(Some(image)) if image.len() > MAX_IMAGE_CHARS) {
@@ -38,7 +38,7 @@ pub fn config(
     let mut config = json!({
         "name": launch.name,
         "tags": BTreeMap::from(launch.tags.to_pairs()),
-        "ports": [launch.port],
+        "ports": launch.ports,
         "env": {},
         "networkPolicy": {"mode": "allow-all"},
         "timeout": launch.lease.clamp(SHORTEST_LEASE, session_limit).as_millis(),
@@ -129,7 +129,7 @@ mod tests {
             },
             source: Source::Fork { golden: "golden-1".into(), snapshot: "snap_1".into() },
             size: Size::default(),
-            port: 7373,
+            ports: vec![7373],
             lease: Duration::from_secs(4 * 3600),
         };
         let mut config = config(&launch, "prj_1", Some("sfo1"), Duration::from_secs(60));

@@ -23,7 +23,11 @@ impl From<Envelope> for Vm {
             lease_ends: session.deadline(),
             boot: Some(session.id),
             booted_from: session.source_snapshot_id,
-            url: routes.into_iter().find(|route| !route.system).map(|route| route.url),
+            routes: routes
+                .into_iter()
+                .filter(|route| !route.system)
+                .map(|route| (route.port, route.url))
+                .collect(),
             ..sandbox.into()
         }
     }
@@ -54,7 +58,7 @@ impl From<Sandbox> for Vm {
             tags: Tags::parse(|key| sandbox.tags.get(key)),
             state: sandbox.status.into(),
             boot: sandbox.current_session_id,
-            url: None,
+            routes: Default::default(),
             lease_ends: sandbox.expires_at.and_then(|end| sandbox.status.lease(end)),
             snapshot: sandbox.current_snapshot_id,
             booted_from: None,
@@ -124,6 +128,7 @@ impl From<Status> for State {
 
 #[derive(Deserialize)]
 struct Route {
+    port: u16,
     url: String,
     /// One of the platform's own ports.
     #[serde(default)]
@@ -182,7 +187,10 @@ mod tests {
                 "id": "sbx_1", "status": session_status,
                 "createdAt": 1000, "startedAt": 2000, "timeout": 5000,
             },
-            "routes": [{"url": "https://theirs", "system": true}, {"url": "https://ours"}],
+            "routes": [
+                {"port": 1, "url": "https://theirs", "system": true},
+                {"port": 7373, "url": "https://ours"},
+            ],
         });
         serde_json::from_value::<Envelope>(envelope).unwrap().into()
     }
@@ -205,6 +213,6 @@ mod tests {
 
     #[test]
     fn a_system_route_is_not_the_address() {
-        assert_eq!(vm("running").url.as_deref(), Some("https://ours"));
+        assert_eq!(vm("running").routes, [(7373, "https://ours".into())].into());
     }
 }

@@ -1,5 +1,6 @@
 //! Measures a release build, each figure beside what it is judged against, in one run.
 
+mod access;
 mod barrier;
 mod floor;
 mod rig;
@@ -31,6 +32,12 @@ enum Name {
     Memory,
     /// How soon a golden's stop snapshot is noticed
     Barrier,
+    /// Commands, beside Docker's own exec on the same container
+    Exec,
+    /// Copying files, beside `docker cp`
+    Copy,
+    /// Previews, beside direct requests, and an idle agent's memory
+    Preview,
 }
 
 #[derive(Serialize)]
@@ -52,6 +59,21 @@ impl Row {
             theirs: None,
             target: format!("at most {limit}"),
             met: ours <= limit,
+        }
+    }
+
+    /// For times. Met if ours is at most `share` of theirs.
+    fn time_within(
+        measure: impl Into<String>,
+        ours: f64,
+        against: &'static str,
+        theirs: f64,
+        share: f64,
+    ) -> Self {
+        Self {
+            target: format!("at most {share}x"),
+            met: ours <= share * theirs,
+            ..Self::share_of(measure, ours, against, theirs, share)
         }
     }
 
@@ -116,6 +138,9 @@ async fn measure(names: &[Name]) -> Result<Vec<Row>> {
             Name::Writes => scale::writes().await?,
             Name::Memory => scale::memory().await?,
             Name::Barrier => barrier::measure().await?,
+            Name::Exec => access::on_docker(access::exec).await?,
+            Name::Copy => access::on_docker(access::copy).await?,
+            Name::Preview => access::on_docker(access::preview).await?,
         });
     }
     Ok(rows)

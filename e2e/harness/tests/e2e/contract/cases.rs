@@ -14,13 +14,16 @@ pub async fn a_new_vm_reads_back_as_asked(account: &Account) -> Result<()> {
     account.provider.admit(&launch)?;
     let vm = account.boot(&launch).await?;
     assert_eq!((vm.tags.as_ref(), vm.size, &vm.booted_from), (Some(&launch.tags), SIZE, &None));
-    assert!(vm.boot.is_some() && vm.url.is_some() && vm.image.is_some(), "{vm:?}");
+    assert!(vm.boot.is_some() && vm.routes.len() == 2 && vm.image.is_some(), "{vm:?}");
     assert_eq!(account.provider.observe(&launch.name).await?.as_ref(), Some(&vm));
     assert_eq!(account.snapshots().origin(&vm).await?, None);
 
     let listed = listed(account, &vm).await?;
     assert_eq!((&listed.tags, listed.state), (&vm.tags, State::Running));
-    assert!(listed.boot == vm.boot || listed.boot.is_none() && listed.url == vm.url, "{listed:?}");
+    assert!(
+        listed.boot == vm.boot || listed.boot.is_none() && listed.routes == vm.routes,
+        "{listed:?}"
+    );
     assert_eq!(listed.lease_ends.is_some(), account.provider.capabilities().leases);
     Ok(())
 }
@@ -89,7 +92,7 @@ pub async fn a_stop_keeps_files_and_ends_processes(account: &Account) -> Result<
 
     let second = account.start(&stopped).await?;
     assert!(second.boot.is_some() && second.boot != first.boot, "{second:?}");
-    assert!(second.url == first.url || !account.provider.capabilities().stable_url);
+    assert!(second.routes == first.routes || !account.provider.capabilities().stable_url);
     assert_eq!(account.sh(&second, "cat /var/tmp/file").await?, "kept");
     assert_eq!(sleepers(&second).await?, "0");
     assert_eq!(account.start(&stopped).await?.boot, second.boot, "a second start boots nothing");
@@ -124,9 +127,9 @@ pub async fn the_port_is_reachable(account: &Account) -> Result<()> {
     account
         .sh(&vm, &format!("perl -v && (setsid perl -e '{SERVER}' {PORT} >/dev/null 2>&1 &)"))
         .await?;
-    let url = vm.url.context("a running VM has an address")?;
+    let url = vm.url().context("a running VM has an address")?;
     let http = reqwest::Client::builder().no_proxy().timeout(Duration::from_secs(10)).build()?;
-    let greeting = async || http.get(&url).send().await?.error_for_status()?.text().await;
+    let greeting = async || http.get(url).send().await?.error_for_status()?.text().await;
     assert_eq!(eventually("an answer", async || Ok(greeting().await.ok())).await?, "hello");
     Ok(())
 }

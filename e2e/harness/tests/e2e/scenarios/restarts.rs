@@ -24,16 +24,17 @@ scenarios! {
 async fn with_kills(world: &World, work: impl Future<Output = Result<()>>) -> Result<()> {
     use Op::{Create, Delete, Fork, Resume, Run, Stop, Upload};
     let (sim, mut work) = (world.site.sim(), pin!(work));
-    let (mut survivable_runs, mut kills) = (0, 0);
+    let (mut repeats, mut kills) = (0, 0);
     loop {
         sim.clear_faults().await?;
         sim.clear_calls().await?;
-        for op in [Create, Fork, Resume, Stop, Delete] {
+        for op in [Create, Fork, Resume, Stop] {
             sim.fault(Fault::once(op, Effect::Hang)).await?;
         }
-        // These two leave no trace that the next life could see, so it makes them again.
-        sim.fault(Fault { skip: survivable_runs, ..Fault::once(Run, Effect::Hang) }).await?;
-        sim.fault(Fault { skip: survivable_runs / 2, ..Fault::once(Upload, Effect::Hang) }).await?;
+        // These leave no trace that the next life could go by, so it makes them again.
+        for (op, skip) in [(Run, repeats), (Upload, repeats / 2), (Delete, repeats)] {
+            sim.fault(Fault { skip, ..Fault::once(op, Effect::Hang) }).await?;
+        }
         world.stack.start_operator().await?;
 
         let hanging = eventually("a call to hang", async || {
@@ -49,7 +50,7 @@ async fn with_kills(world: &World, work: impl Future<Output = Result<()>>) -> Re
                 assert!(kills > 0);
                 return done.and(sim.clear_faults().await);
             }
-            call = hanging => survivable_runs = if matches!(call?.op, Run | Upload) { survivable_runs + 1 } else { 0 },
+            call = hanging => repeats = if matches!(call?.op, Run | Upload | Delete) { repeats + 1 } else { 0 },
         }
         world.stack.kill_operator().await;
         kills += 1;

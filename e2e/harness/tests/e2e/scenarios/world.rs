@@ -127,9 +127,9 @@ impl Setting {
         let outcome = with_cleanup(scenario(&world), world.clear()).await;
         if outcome.is_err() {
             let log = stack.operator_log().await;
-            log.lines()
-                .filter(|line| line.contains(&world.site.name))
-                .for_each(|line| eprintln!("{line}"));
+            let about_it: Vec<_> =
+                log.lines().filter(|line| line.contains(&world.site.name)).collect();
+            eprintln!("{}", about_it[about_it.len().saturating_sub(20)..].join("\n"));
         }
         outcome
     }
@@ -191,9 +191,11 @@ impl World {
         .await
     }
 
-    /// A Workspace of the Environment `dev`.
+    /// A Workspace of the Environment `dev`, kept running unless `more` says otherwise.
     pub async fn workspace(&self, name: &str, more: &str) -> Result<()> {
-        self.put::<Workspace>(name, &format!("environmentRef: {{name: dev}}\n{more}")).await
+        let power = if more.contains("power:") { "" } else { "power: Running" };
+        self.put::<Workspace>(name, &format!("environmentRef: {{name: dev}}\n{power}\n{more}"))
+            .await
     }
 
     /// Applies a Workspace, waits until it is Ready, and returns its VM's id.

@@ -2,12 +2,14 @@
 
 mod note;
 
+use std::time::Duration;
+
 use parking_lot::Mutex;
 use sandyard_api::conditions::Verdict;
 use sandyard_api::record::{Standing, VmRecord, VmState};
 use sandyard_protocol::boot::Config;
 use sandyard_protocol::client::{self, AgentClient};
-use sandyard_providers::{Error, ErrorKind, Snapshots, Vm};
+use sandyard_providers::{Error, ErrorKind, Snapshots, Source, Vm};
 
 use super::decide::{Effect, Goal, Look, Read, Seen, Step, decide, overdue, wanted_config};
 use super::{Activity, Aim, Fault, LEASE, Outcome, Subject, explain};
@@ -48,6 +50,7 @@ impl<'a> Driver<'a> {
     ) -> Self {
         let goal = Goal {
             aim: subject.aim,
+            on_demand: subject.on_demand,
             config: subject
                 .boot
                 .as_ref()
@@ -129,6 +132,12 @@ impl<'a> Driver<'a> {
                 let token = self.cx.agents.admin_token(self.subject.identity.uid);
                 self.note_report(self.agent()?.report(&token).await?);
             }
+            Read::Activity => {
+                let token = self.cx.agents.admin_token(self.subject.identity.uid);
+                self.note_idle(Duration::from_millis(
+                    self.agent()?.activity(&token).await?.idle_ms,
+                ));
+            }
             Read::Gate => self.seen.gate_is_shut = Some(self.agent()?.gate_is_shut().await?),
         }
         Ok(())
@@ -186,6 +195,7 @@ impl<'a> Driver<'a> {
             Effect::Start => self.start().await,
             Effect::Stop => {
                 self.check(self.account.vendor.stop(self.vm()).await)?;
+                self.record.state = Some(VmState::Stopping);
                 self.observe().await
             }
             Effect::Delete => {
@@ -212,7 +222,12 @@ impl<'a> Driver<'a> {
                 self.note_new_boot(vm);
                 Ok(())
             }
-            Err(error) => {
+            Err(mut error) => {
+                if let (ErrorKind::ImageNotFound, Source::Image(Some(image))) =
+                    (error.kind, &launch.source)
+                {
+                    error.message = format!("there is no image {image} ({error})");
+                }
                 if error.kind == ErrorKind::Ambiguous {
                     self.record.unanswered_create = Some(self.cx.now());
                 }
@@ -299,7 +314,7 @@ impl<'a> Driver<'a> {
     }
 
     fn agent(&self) -> Taken<AgentClient<'_>> {
-        let url = self.vm().url.as_ref().ok_or(Outcome::Waiting(Activity::Starting))?;
+        let url = self.vm().url().ok_or(Outcome::Waiting(Activity::Starting))?;
         Ok(self.cx.agents.client(url)?)
     }
 

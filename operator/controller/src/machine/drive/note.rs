@@ -1,5 +1,7 @@
 //! Keeps the record and the inventory true to what a run sees.
 
+use std::time::Duration;
+
 use sandyard_api::record::{Standing, VmState};
 use sandyard_api::units::Quantity;
 use sandyard_protocol::boot::Report;
@@ -46,7 +48,8 @@ impl Driver<'_> {
             self.notices.push(Notice::StoppedAtVendor);
         }
         if ended || record.boot != vm.boot {
-            (record.config, record.booted, record.state) = (None, false, None);
+            (record.config, record.booted, record.state, record.active_at) =
+                (None, false, None, None);
         }
         record.restart.take_if(|boot| vm.boot.as_ref() != Some(boot));
         record.state = Some(match vm.state {
@@ -56,7 +59,7 @@ impl Driver<'_> {
             State::Stopped | State::Paused => VmState::Stopped,
         });
         record.boot.clone_from(&vm.boot);
-        record.url.clone_from(&vm.url);
+        record.url = vm.url().cloned();
         record.image.clone_from(&vm.image);
         record.region.clone_from(&vm.region);
         record.cpu = vm.size.millicpus.map(Quantity::from_millis);
@@ -82,7 +85,25 @@ impl Driver<'_> {
         if let Report::Running { step } = &mut report {
             *step = explain::clause(step).to_owned();
         }
+        // Idleness counts from the end of the boot, however that went.
+        if matches!(report, Report::Done | Report::Failed(_)) {
+            self.record.active_at.get_or_insert(self.cx.now());
+        }
         self.seen.report = Some(report);
+    }
+
+    pub(super) fn note_idle(&mut self, idle: Duration) {
+        self.seen.idle = Some(idle);
+        let used_at = self.cx.now().checked_sub(idle).unwrap_or_default();
+        // The same instant comes out a little later each time, which is not worth a write.
+        if let Some(active_at) = self
+            .record
+            .active_at
+            .as_mut()
+            .filter(|known| used_at > **known + Duration::from_millis(500))
+        {
+            *active_at = used_at;
+        }
     }
 
     pub(super) fn note_booted(&mut self) {

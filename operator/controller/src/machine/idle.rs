@@ -1,0 +1,99 @@
+//! Leases and sleep: how long a running VM is kept up.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use sandyard_api::record::{Standing, VmRecord};
+
+use super::Aim;
+use super::decide::{Effect, Goal, Look, Read, Seen, Step};
+use crate::access::Demand;
+
+/// The lease of a VM that is in use is renewed once less than this is left.
+const MARGIN: Duration = Duration::from_hours(1);
+
+/// That of an idle one is left until this, since the VM may go to sleep first.
+const IDLE_MARGIN: Duration = Duration::from_mins(10);
+
+/// A VM that is served only while it is wanted.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct OnDemand {
+    pub idle_timeout: Duration,
+    pub demand: Demand,
+}
+
+/// Whether a stopped VM is to stay stopped although the aim is to serve it.
+pub fn may_sleep_on(goal: &Goal, record: &VmRecord) -> bool {
+    let is_wanted = |on_demand: OnDemand| on_demand.demand.waiting || record.restart.is_some();
+    goal.aim == Aim::Serve
+        && record.standing == Some(Standing::Served)
+        && goal.on_demand.is_some_and(|it| !is_wanted(it))
+}
+
+/// The soonest that it will sleep.
+pub fn sleeps_at(on_demand: Option<OnDemand>, record: &VmRecord) -> Option<Timestamp> {
+    let on_demand = on_demand?;
+    Some(
+        record.active_at?.max(on_demand.demand.latest.unwrap_or_default()) + on_demand.idle_timeout,
+    )
+}
+
+fn is_sleepy(goal: &Goal, record: &VmRecord, now: Timestamp) -> bool {
+    let is_awaited = goal.on_demand.is_some_and(|on_demand| on_demand.demand.waiting);
+    !is_awaited && sleeps_at(goal.on_demand, record).is_some_and(|time| time <= now)
+}
+
+fn ends_within(margin: Duration, lease_ends: Option<Timestamp>, now: Timestamp) -> bool {
+    lease_ends.is_some_and(|end| end < now + margin)
+}
+
+/// Whether [`step`] may have something to do.
+pub fn is_due(
+    goal: &Goal,
+    record: &VmRecord,
+    lease_ends: Option<Timestamp>,
+    now: Timestamp,
+) -> bool {
+    is_sleepy(goal, record, now) || ends_within(MARGIN, lease_ends, now)
+}
+
+pub fn step(
+    goal: &Goal,
+    record: &VmRecord,
+    seen: &Seen,
+    lease_ends: Option<Timestamp>,
+    now: Timestamp,
+) -> Option<Step> {
+    if goal.aim != Aim::Serve || !is_due(goal, record, lease_ends, now) {
+        return None;
+    }
+    // Only the agent knows whether anyone is there. While it is silent, assume that someone is.
+    let idle = match (goal.on_demand, &seen.agent, seen.idle) {
+        (Some(_), Look::NotYet, _) => return Some(Step::Read(Read::Agent)),
+        (Some(_), Look::Found(_), None) => return Some(Step::Read(Read::Activity)),
+        (_, _, idle) => idle.is_some_and(|idle| !idle.is_zero()),
+    };
+    if idle && is_sleepy(goal, record, now) {
+        return Some(Step::Act(Effect::Stop));
+    }
+    let renew = ends_within(if idle { IDLE_MARGIN } else { MARGIN }, lease_ends, now)
+        && !seen.renewal_tried;
+    renew.then_some(Step::Act(Effect::Renew))
+}
+
+/// When a settled VM next needs looking at.
+pub fn next_look(
+    goal: &Goal,
+    record: &VmRecord,
+    lease_ends: Option<Timestamp>,
+    now: Timestamp,
+) -> Option<Timestamp> {
+    // Past both margins the plan allows no more, so what is left is to see the boot end.
+    let for_the_lease = lease_ends.map(|end| {
+        let marks = [end - MARGIN, end - IDLE_MARGIN].into_iter();
+        marks.filter(|mark| *mark >= now).min().unwrap_or(end.max(now)) + Duration::from_secs(1)
+    });
+    let for_sleep =
+        sleeps_at(goal.on_demand, record).map(|time| time.max(now + Duration::from_secs(1)));
+    for_the_lease.into_iter().chain(for_sleep).min().filter(|_| goal.aim == Aim::Serve)
+}
