@@ -950,7 +950,7 @@ spec:
                           nullable: true
                           type: string
                         since:
-                          description: Since when it has been this object's.
+                          description: When its latest boot was first seen.
                           format: date-time
                           nullable: true
                           type: string
@@ -1097,7 +1097,7 @@ spec:
                           nullable: true
                           type: string
                         since:
-                          description: Since when it has been this object's.
+                          description: When its latest boot was first seen.
                           format: date-time
                           nullable: true
                           type: string
@@ -2189,7 +2189,7 @@ spec:
                     nullable: true
                     type: string
                   since:
-                    description: Since when it has been this object's.
+                    description: When its latest boot was first seen.
                     format: date-time
                     nullable: true
                     type: string

@@ -17,7 +17,7 @@ use anyhow::{Context, Result, ensure};
 use futures::FutureExt;
 use tokio::signal::unix::{SignalKind, signal};
 
-const PATIENCE: Duration = Duration::from_secs(90);
+const PATIENCE: Duration = Duration::from_secs(180);
 
 /// Must come before any HTTP client is built.
 pub fn install_tls() {

@@ -112,3 +112,18 @@ impl Reason {
         matches!(self.health(), Health::Waiting | Health::Stalled)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use strum::IntoEnumIterator;
+
+    use super::Reason;
+
+    #[test]
+    fn the_manual_explains_every_reason() {
+        let manual = include_str!("../../../docs/conditions.md");
+        let missing: Vec<_> =
+            Reason::iter().filter(|reason| !manual.contains(&format!("`{reason}`"))).collect();
+        assert_eq!(missing, []);
+    }
+}

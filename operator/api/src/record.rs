@@ -20,7 +20,7 @@ pub struct VmRecord {
     pub id: Option<String>,
     /// How it came to be this object's, which decides what a failure may do to it.
     pub standing: Option<Standing>,
-    /// Since when it has been this object's.
+    /// When its latest boot was first seen.
     pub since: Option<Timestamp>,
     /// What it was doing. `Running` means that its agent answered.
     pub state: Option<VmState>,

@@ -54,9 +54,11 @@ fn origin(workspace: &Workspace) -> Option<&String> {
     workspace::record(workspace)?.forked_from.as_ref()
 }
 
-/// The numbers of the revisions that an Environment offers or pins, or a Workspace was forked from.
+/// The numbers of the revisions that a Workspace was forked from, and at some vendors still rests
+/// on. Unless the golden is being deleted, also those that an Environment offers or pins.
 fn revisions_in_use(cx: &Context, golden: &GoldenImage) -> HashSet<u32> {
-    let (forks, environments) = (forks(cx, golden), environments(cx, golden));
+    let forks = forks(cx, golden);
+    let environments = if golden.is_deleting() { Vec::new() } else { environments(cx, golden) };
     let origins: HashSet<_> = forks.iter().filter_map(|fork| origin(fork)).collect();
     let forked = revisions(golden).filter(|revision| {
         revision.builder.snapshot.as_ref().is_some_and(|id| origins.contains(id))
@@ -80,13 +82,10 @@ impl Kind for GoldenImage {
         if target.as_ref().is_err_and(|verdict| is_no_news(&*golden, verdict.reason)) {
             return Ok(Next::after_trouble(Reason::Connecting));
         }
-        if golden.is_deleting() && !forks(&cx, &golden).is_empty() {
-            status::outstay_deletion(&mut status, &golden, cx.now());
-            return pass.write_status(&status).await.map(|()| Next::OnChange);
-        }
 
+        let planned_at = cx.now();
         let blocked =
-            plan::plan(&mut status, &golden, &target, &revisions_in_use(&cx, &golden), cx.now());
+            plan::plan(&mut status, &golden, &target, &revisions_in_use(&cx, &golden), planned_at);
         // A revision is on record before its VM is created, and out of service before it is deleted.
         let is_stored =
             golden.status.as_ref().is_some_and(|stored| stored.revisions == status.revisions);
@@ -118,7 +117,7 @@ impl Kind for GoldenImage {
             .failure
             .as_ref()
             .and_then(|failure| failure.retry_at)
-            .filter(|retry_at| *retry_at > now);
+            .filter(|retry_at| *retry_at > planned_at);
         let wishes = progress.iter().map(|progress| progress.outcome.next(waited));
         Ok(wishes
             .chain(retry_at.map(Next::At))

@@ -26,19 +26,18 @@ pub fn plan(
     if let (Ok(target), None) = (target, status.latest_revision) {
         take_back(status, golden, target, now);
     }
-    if golden.is_deleting() {
-        status.revisions.iter_mut().for_each(|revision| revision.phase = Phase::Deleting);
-        return None;
+    for revision in &mut status.revisions {
+        let is_leaving = golden.is_deleting() && !in_use.contains(&revision.number);
+        if is_leaving || is_superseded(revision, golden, target) {
+            discard(revision, now);
+        }
     }
-    for revision in
-        status.revisions.iter_mut().filter(|revision| is_superseded(revision, golden, target))
-    {
-        revision.phase = Phase::Deleting;
-    }
-    let target = target.as_ref().ok()?;
-    let blocked = is_build_due(status, golden, target, now)
-        .then(|| begin_build(status, golden, target, now).err())
-        .flatten();
+    let target = target.as_ref().ok().filter(|_| !golden.is_deleting())?;
+    let blocked = if is_build_due(status, golden, target, now) {
+        begin_build(status, golden, target, now).err()
+    } else {
+        None
+    };
     status.handled.retry =
         golden.annotation(annotations::RETRY).or(status.handled.retry.as_ref()).cloned();
     collect(status, golden, target, in_use);
@@ -89,6 +88,21 @@ fn take_back(
     status.latest_revision = target.listed.iter().map(|entry| entry.number).max();
     // It was meant for the earlier object.
     status.handled.rebuild = golden.annotation(annotations::REBUILD).cloned();
+}
+
+fn discard(revision: &mut Revision, now: Timestamp) {
+    // The edit that ends a build also fails the write that would have told of an unanswered create.
+    if revision.phase.is_under_way() {
+        for record in revision
+            .trial
+            .iter_mut()
+            .chain([&mut revision.builder])
+            .filter(|record| record.id.is_none())
+        {
+            record.unanswered_create = Some(now);
+        }
+    }
+    revision.phase = Phase::Deleting;
 }
 
 fn is_superseded(

@@ -29,15 +29,19 @@ pub fn summarize(
     let latest = target.as_ref().ok().and_then(|target| plan::latest(status, target));
     let building =
         latest.filter(|revision| revision.phase.is_under_way()).map(|revision| revision.number);
+    let doomed =
+        status.revisions.iter().filter(|revision| revision.phase == RevisionPhase::Deleting);
+    let doomed: Vec<_> = doomed.map(|revision| revision.number).collect();
     let in_focus = |progress: &&Progress| match golden.is_deleting() {
-        true => !progress.is_gone,
+        true => doomed.contains(&progress.number),
         false => Some(progress.number) == building,
     };
     let (outcome, doing) = progress
         .iter()
         .find(in_focus)
         .map_or((&Outcome::Commit, &Activity::Creating), |p| (&p.outcome, &p.doing));
-    let at_work = building.is_some() || (golden.is_deleting() && !progress.is_empty());
+    let at_work =
+        building.is_some() || (golden.is_deleting() && !doomed.is_empty() && !progress.is_empty());
     let operation =
         at_work.then(|| outcome.operation(doing, status.operation.as_ref(), now)).flatten();
 
@@ -48,6 +52,13 @@ pub fn summarize(
         (phase, outcome.hindrance().cloned().unwrap_or_else(|| Verdict::new(reason, message)))
     };
     let (phase, verdict) = match (target, blocked, latest.map(|revision| revision.phase)) {
+        _ if golden.is_deleting() && doomed.is_empty() => (
+            at_rest,
+            Verdict::new(
+                Reason::InUse,
+                "Workspaces were forked from it. It goes once they have been deleted.",
+            ),
+        ),
         _ if golden.is_deleting() => (status.phase.unwrap_or(Phase::Pending), deleting(outcome)),
         (Err(verdict), ..) if verdict.reason == Reason::ProviderRemoved => {
             (Phase::Archived, verdict.clone())
@@ -99,14 +110,4 @@ fn deleting(outcome: &Outcome) -> Verdict {
         ),
         None => Verdict::new(Reason::Deleting, "Deleting its revisions"),
     }
-}
-
-/// At some vendors a fork's disk rests on its golden's snapshot, which could not be deleted now and
-/// would be billed for ever.
-pub fn outstay_deletion(status: &mut GoldenImageStatus, golden: &GoldenImage, now: Timestamp) {
-    let verdict = Verdict::new(
-        Reason::InUse,
-        "Workspaces were forked from it. It goes once they have been deleted.",
-    );
-    status.summary = status.summary.next(golden.generation(), &verdict, None, now);
 }

@@ -113,7 +113,9 @@ pub fn decide(goal: &Goal, record: &VmRecord, seen: &Seen, now: Timestamp) -> St
 
 /// Whether the inventory shows the VM just as we left it, and that meets the aim.
 fn is_at_rest(goal: &Goal, record: &VmRecord, listed: &Entry, now: Timestamp) -> bool {
-    let same_boot = [&None, &record.boot, &record.url].contains(&&listed.boot_or_url);
+    let same_boot = listed.boot_or_url.is_none()
+        || listed.boot_or_url == record.boot
+        || listed.boot_or_url == record.url;
     let (running, stopped) = (
         (record.state, listed.state) == (Some(VmState::Running), State::Running),
         (record.state, listed.state) == (Some(VmState::Stopped), State::Stopped),
@@ -200,10 +202,6 @@ fn while_running(goal: &Goal, record: &VmRecord, seen: &Seen, vm: &Vm, now: Time
         return step;
     }
     match check_origin(record, seen, vm).or_else(|| boot(goal, record, seen)) {
-        Some(Step::End(Outcome::Waiting(activity))) => match overdue(goal, record, now) {
-            Some(limit) => fail(explain::timed_out(&activity, limit)),
-            None => wait(activity),
-        },
         Some(step) => step,
         None => match (goal.aim, seen.gate_is_shut) {
             (Aim::Seal, _) => barrier::raise(vm, vm.snapshot.clone(), now),
@@ -256,9 +254,30 @@ fn holds_config(goal: &Goal, record: &VmRecord) -> bool {
     record.config.is_some() && record.config.as_ref() == wanted_config(goal, record)
 }
 
-/// The time limit, if the VM has been at its first boot for longer.
-pub fn overdue(goal: &Goal, record: &VmRecord, now: Timestamp) -> Option<Duration> {
-    goal.time_limit.filter(|limit| record.since.is_some_and(|since| now > since + *limit))
+/// Turns a run that ends in yet more waiting into a failure, if the boot has had its time.
+pub fn unless_overdue(
+    goal: &Goal,
+    record: &VmRecord,
+    outcome: Outcome,
+    doing: &Activity,
+    now: Timestamp,
+) -> Outcome {
+    let is_booting = matches!(record.state, Some(VmState::Starting | VmState::Running))
+        && !record.booted
+        && record.barrier.is_none();
+    let passed = goal
+        .time_limit
+        .filter(|limit| is_booting && record.since.is_some_and(|since| now > since + *limit));
+    match (passed, goal.aim, &outcome) {
+        (Some(limit), Aim::Serve | Aim::Prove | Aim::Seal, Outcome::Waiting(activity)) => {
+            Outcome::Failed(explain::timed_out(activity, limit))
+        }
+        // A workspace can outwait a missing Secret or an outage. A builder would only run up a bill.
+        (Some(limit), Aim::Prove | Aim::Seal, Outcome::Hindered(_)) => {
+            Outcome::Failed(explain::timed_out(doing, limit))
+        }
+        _ => outcome,
+    }
 }
 
 fn settle(goal: &Goal, record: &VmRecord, lease_ends: Option<Timestamp>, now: Timestamp) -> Step {

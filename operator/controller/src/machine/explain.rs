@@ -157,7 +157,7 @@ pub fn gate_open() -> Fault {
 
 pub fn timed_out(activity: &Activity, limit: Duration) -> Fault {
     let message = format!(
-        "{activity} was not done within {}. Make it quicker, or raise the timeout.",
+        "{activity} was not done within {}. Make it quicker, or raise a build's timeout.",
         format_duration(limit)
     );
     let step =

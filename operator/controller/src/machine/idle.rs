@@ -20,14 +20,19 @@ const IDLE_MARGIN: Duration = Duration::from_mins(10);
 pub struct OnDemand {
     pub idle_timeout: Duration,
     pub demand: Demand,
+    /// Its latest boot did not succeed.
+    pub has_failed: bool,
 }
 
 /// Whether a stopped VM is to stay stopped although the aim is to serve it.
 pub fn may_sleep_on(goal: &Goal, record: &VmRecord) -> bool {
-    let is_wanted = |on_demand: OnDemand| on_demand.demand.waiting || record.restart.is_some();
-    goal.aim == Aim::Serve
-        && record.standing == Some(Standing::Served)
-        && goal.on_demand.is_some_and(|it| !is_wanted(it))
+    let Some(on_demand) = goal.on_demand.filter(|_| goal.aim == Aim::Serve) else { return false };
+    let is_past_first_boot = match record.standing {
+        Some(Standing::Served) => true,
+        Some(Standing::TakenBack) => on_demand.has_failed,
+        _ => false,
+    };
+    is_past_first_boot && !on_demand.demand.waiting && record.restart.is_none()
 }
 
 /// The soonest that it will sleep.
@@ -67,10 +72,12 @@ pub fn step(
     if goal.aim != Aim::Serve || !is_due(goal, record, lease_ends, now) {
         return None;
     }
-    // Only the agent knows whether anyone is there. While it is silent, assume that someone is.
+    // Only the agent knows whether anyone is there. While it is silent, assume that someone is,
+    // unless it has never let anyone in.
     let idle = match (goal.on_demand, &seen.agent, seen.idle) {
         (Some(_), Look::NotYet, _) => return Some(Step::Read(Read::Agent)),
         (Some(_), Look::Found(_), None) => return Some(Step::Read(Read::Activity)),
+        (Some(_), Look::Absent, _) => !record.booted,
         (_, _, idle) => idle.is_some_and(|idle| !idle.is_zero()),
     };
     if idle && is_sleepy(goal, record, now) {

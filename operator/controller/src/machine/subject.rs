@@ -26,7 +26,7 @@ pub struct Subject<'a> {
     pub boot: Result<BootSpec<'a>, Verdict>,
     /// From when the owner may have been sending creates.
     pub wanted_since: Timestamp,
-    /// How long the first boot may take.
+    /// How long a boot may take.
     pub time_limit: Option<Duration>,
 }
 

@@ -10,7 +10,7 @@ use sandyard_protocol::Health;
 use sandyard_protocol::boot::Report;
 use sandyard_providers::{Snapshot, State, Vm};
 
-use super::decide::{Effect, Goal, Look, Read, Seen, Step, decide, settled, wait};
+use super::decide::{Effect, Goal, Look, Read, Seen, Step, decide, settled, unless_overdue, wait};
 use super::fixtures::vm;
 use super::{Activity, Aim, OnDemand, Outcome};
 use crate::access::Demand;
@@ -174,7 +174,8 @@ fn a_lease_is_renewed_in_its_last_hour_and_only_while_the_vm_is_to_run() {
 }
 
 fn on_demand(demand: Demand, record: &VmRecord, seen: &Seen) -> Step {
-    let on_demand = Some(OnDemand { idle_timeout: Duration::from_hours(1), demand });
+    let on_demand =
+        Some(OnDemand { idle_timeout: Duration::from_hours(1), demand, has_failed: false });
     decide(&Goal { on_demand, ..goal(Aim::Serve) }, record, seen, NOW)
 }
 
@@ -240,10 +241,21 @@ fn ready_takes_the_agents_word_not_the_vendors() {
         step(Aim::Serve, &booting(), &Seen { report: Some(Report::Done), ..running() }),
         Step::Booted
     );
+}
 
-    let limited = Goal { time_limit: Some(Duration::from_mins(1)), ..goal(Aim::Seal) };
-    let begun_long_ago = VmRecord { since: Some(NOW - Duration::from_secs(61)), ..booting() };
-    assert_eq!(failure(decide(&limited, &begun_long_ago, &slow, NOW)), Reason::TimedOut);
+#[test]
+fn a_boot_that_has_had_its_time_fails_but_an_outage_fails_no_workspace() {
+    let fails = |aim, seconds, outcome: &Outcome| {
+        let goal = Goal { time_limit: Some(Duration::from_mins(1)), ..goal(aim) };
+        let record = VmRecord { since: Some(NOW - Duration::from_secs(seconds)), ..booting() };
+        unless_overdue(&goal, &record, outcome.clone(), &Activity::Observing, NOW) != *outcome
+    };
+    let (slow, outage) = (
+        Outcome::Waiting(Activity::StartingAgent),
+        Verdict::new(Reason::ProviderUnavailable, "").into(),
+    );
+    assert_eq!([fails(Aim::Serve, 59, &slow), fails(Aim::Serve, 61, &slow)], [false, true]);
+    assert_eq!([fails(Aim::Serve, 61, &outage), fails(Aim::Seal, 61, &outage)], [false, true]);
 }
 
 #[test]

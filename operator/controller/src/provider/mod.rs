@@ -25,8 +25,8 @@ impl Kind for Provider {
     async fn reconcile(pass: &mut Pass<Self>) -> kube::Result<Next> {
         pass.add_finalizer().await?;
         let (cx, provider) = (pass.cx.clone(), pass.object.clone());
-        let holdup = provider.is_deleting().then(|| retire::holdup(&cx, &provider));
-        if is_retired(&provider) || holdup == Some(None) {
+        let holdup = retire::holdup(&cx, &provider);
+        if is_retired(&provider) || (provider.is_deleting() && holdup.is_none()) {
             return retire::reconcile(pass).await;
         }
 
@@ -49,7 +49,7 @@ impl Kind for Provider {
             Reason::ClusterUnavailable => Next::after_trouble(verdict.reason),
             _ => Next::OnChange,
         };
-        let (verdict, next) = holdup.flatten().unwrap_or((verdict, next));
+        let (verdict, next) = holdup.unwrap_or((verdict, next));
         report(pass, status, &verdict).await?;
         if was_retired {
             pass.announce(

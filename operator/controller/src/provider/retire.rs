@@ -24,6 +24,7 @@ const CONCURRENT_STOPS: usize = 32;
 /// Why a deleted Provider is not retired yet, and when to look again. Retiring it at once would
 /// strand the VMs of dependents that are on their way out too.
 pub fn holdup(cx: &Context, provider: &Provider) -> Option<(Verdict, Next)> {
+    let grace_ends = provider.metadata.deletion_timestamp.as_ref()?.0 + DELETION_GRACE;
     let name = provider.name_str();
     let workspaces = cx.workspaces.filter(|workspace| may_have_vm_at(cx, workspace, name));
     let goldens =
@@ -32,7 +33,6 @@ pub fn holdup(cx: &Context, provider: &Provider) -> Option<(Verdict, Next)> {
     let is_leaving = |golden: &GoldenImage| {
         golden.is_deleting() && golden::forks(cx, golden).iter().all(|fork| fork.is_deleting())
     };
-    let grace_ends = provider.metadata.deletion_timestamp.as_ref()?.0 + DELETION_GRACE;
     if workspaces.iter().any(|workspace| workspace.is_deleting())
         || goldens.iter().any(|golden| is_leaving(golden))
     {

@@ -1,12 +1,13 @@
 //! API writes are what bounds the operator's speed, so a status that only reports progress is held
-//! back for a moment: most work is over before then. A draft is never needed for safety. One that is
-//! lost, to a crash or a failed write, costs a second look at the VM.
+//! back for a moment: most work is over before then. A draft lost in a crash costs a second look
+//! at the VM, and nothing more.
 
 use std::collections::HashMap;
 use std::time::Duration;
 
 use parking_lot::Mutex;
 use sandyard_api::conditions::{Summarized, Summary};
+use sandyard_api::record::VmRecord;
 use sandyard_api::workspace::WorkspaceStatus;
 use sandyard_api::{Health, Reason, Workspace};
 use tokio::time::Instant;
@@ -85,16 +86,32 @@ impl Draft {
         };
         let left = due.saturating_duration_since(Instant::now());
         if left.is_zero() || pass.object.status.as_ref() == Some(&self.status) {
-            self.publish(pass).await?;
-            return Ok(next);
+            let published = self.publish(pass).await;
+            if published.is_err() {
+                // Decisions count only once stored. What was learnt about the VM, such as that a
+                // create may still land, holds all the same.
+                let stored = pass.object.status.clone().unwrap_or_default();
+                let restart = stored.vm.as_ref().and_then(|vm| vm.restart.clone());
+                let vm = self.status.vm.take().map(|vm| VmRecord { restart, ..vm });
+                self.status = WorkspaceStatus { vm, ..stored };
+                self.hold(pass);
+            }
+            return published.map(|()| next);
         }
-        self.is_new = false;
-        pass.cx.drafts.0.lock().insert(pass.object.uid_str().to_owned(), self);
+        self.hold(pass);
         Ok(match next {
             Next::Poll(delay) => Next::Poll(delay.min(left)),
             Next::BackOff(longest) => Next::BackOff(longest.min(left)),
             _ => Next::Poll(left),
         })
+    }
+
+    pub(super) fn hold(mut self: Box<Self>, pass: &Pass<Workspace>) {
+        self.is_new = false;
+        // One that is gone would never take it back.
+        if pass.cx.workspaces.get(pass.object.ns(), pass.object.name_str()).is_some() {
+            pass.cx.drafts.0.lock().insert(pass.object.uid_str().to_owned(), self);
+        }
     }
 }
 

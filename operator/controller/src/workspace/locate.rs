@@ -17,13 +17,15 @@ use crate::provider::{admits, is_retired, listed_account, reach};
 
 /// How long a new Workspace waits for another Provider's first list, which might show its old VM.
 /// It is bounded, because one dead vendor must not hold up the rest.
-const FIRST_LIST_PATIENCE: Duration = Duration::from_secs(15);
+const FIRST_LIST_PATIENCE: Duration = Duration::from_secs(10);
 
 pub struct Site {
     pub provider: Arc<Provider>,
     pub account: Arc<Account>,
     /// The recorded VM, or one that an earlier Workspace of this name left.
     pub listed: Option<Entry>,
+    /// Providers at which an earlier VM could be, had they only been listed.
+    pub unchecked: Vec<String>,
 }
 
 pub fn locate(
@@ -36,7 +38,7 @@ pub fn locate(
     if let Some(record) = record {
         let (provider, account) = reach(cx, record, &owner)?;
         let listed = record.id.as_ref().and_then(|id| account.inventory.find(&owner, id));
-        return Ok(Site { provider, account, listed });
+        return Ok(Site { provider, account, listed, unchecked: Vec::new() });
     }
 
     let home = environment::provider(cx, environment.ok_or_else(|| no_environment(workspace))?)?;
@@ -59,6 +61,16 @@ pub fn locate(
             Err(verdict) if is_worth_waiting_for(cx, &sibling) => {
                 return Err(Verdict { reason: Reason::Connecting, ..verdict });
             }
+            // Unless its status shows that it was listed once, and held no orphan.
+            Err(_)
+                if sibling
+                    .status
+                    .as_ref()
+                    .and_then(|status| status.vms)
+                    .is_none_or(|vms| vms.orphans > 0) =>
+            {
+                best.unchecked.push(sibling.name_str().to_owned());
+            }
             Ok(_) | Err(_) => {}
         }
     }
@@ -68,7 +80,7 @@ pub fn locate(
 fn site(cx: &Context, provider: Arc<Provider>, owner: &Owner) -> Result<Site, Verdict> {
     let account = listed_account(cx, &provider)?;
     let listed = account.inventory.owned_by(owner).into_iter().max_by_key(|entry| entry.number);
-    Ok(Site { provider, account, listed })
+    Ok(Site { provider, account, listed, unchecked: Vec::new() })
 }
 
 fn number(site: &Site) -> Option<u32> {
@@ -76,11 +88,13 @@ fn number(site: &Site) -> Option<u32> {
 }
 
 fn is_worth_waiting_for(cx: &Context, provider: &Provider) -> bool {
-    let has_failed = provider
+    // A new Provider may lack its Secret for a moment. One that was failing before a restart still is.
+    let was_failing = provider
         .status
         .as_ref()
         .is_some_and(|status| status.phase == Some(ProviderPhase::Unavailable));
-    !has_failed && cx.now() < cx.started.max(provider.created()) + FIRST_LIST_PATIENCE
+    let since = if was_failing { provider.created() } else { provider.created().max(cx.started) };
+    cx.now() < since + FIRST_LIST_PATIENCE
 }
 
 pub fn no_environment(workspace: &Workspace) -> Verdict {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use sandyard_api::conditions::Verdict;
-use sandyard_api::record::{Standing, VmState};
+use sandyard_api::record::{Standing, VmRecord, VmState};
 use sandyard_api::workspace::{DeletionPolicy, Power, WorkspaceStatus};
 use sandyard_api::{Environment, Workspace, annotations};
 use sandyard_providers::Role;
@@ -14,10 +14,13 @@ use crate::bootstrap::BootSpec;
 use crate::cluster::{Next, Stored};
 use crate::context::Context;
 use crate::fingerprint::fingerprint;
-use crate::machine::{Aim, Blueprint, Identity, OnDemand, Subject};
+use crate::machine::{self, Aim, Blueprint, Identity, OnDemand, Outcome, Subject};
 use crate::{access, environment, golden, provider, retry};
 
 const DEFAULT_IDLE_TIMEOUT: Duration = Duration::from_hours(4);
+
+/// So that a step that hangs does not keep a VM up for ever.
+const BOOT_TIME_LIMIT: Duration = Duration::from_hours(1);
 
 /// Echoes the action annotations. Returns whether a restart was noted, which must be stored before
 /// it is acted upon so that a crash neither loses nor repeats it.
@@ -30,11 +33,10 @@ pub fn take_actions(workspace: &Workspace, status: &mut WorkspaceStatus) -> bool
         return false;
     }
     status.handled.restart = restart.cloned();
-    let running = status
-        .vm
-        .as_mut()
-        .filter(|vm| matches!(vm.state, Some(VmState::Running | VmState::Starting)));
-    running.map(|vm| vm.restart.clone_from(&vm.boot)).is_some()
+    let is_up = |vm: &&mut VmRecord| matches!(vm.state, Some(VmState::Running | VmState::Starting));
+    let Some(vm) = status.vm.as_mut().filter(is_up) else { return false };
+    vm.restart.clone_from(&vm.boot);
+    true
 }
 
 pub struct Plan<'a> {
@@ -85,6 +87,7 @@ impl<'a> Plan<'a> {
                 OnDemand {
                     idle_timeout: idle_timeout.map_or(DEFAULT_IDLE_TIMEOUT, |it| it.get()),
                     demand: access::demand(cx, workspace),
+                    has_failed: status.failure.is_some(),
                 }
             }),
             deletion_policy: workspace.spec.deletion_policy.or(default_policy),
@@ -124,7 +127,7 @@ impl<'a> Plan<'a> {
             blueprint: self.blueprint(site),
             boot: self.boot(),
             wanted_since: self.workspace.created(),
-            time_limit: None,
+            time_limit: Some(BOOT_TIME_LIMIT),
         }
     }
 
@@ -166,22 +169,14 @@ impl<'a> Plan<'a> {
             .map(|r| r.number)
     }
 
-    /// When to come back, given when the machine would.
-    pub fn next(&self, status: &WorkspaceStatus, machine: Next, now: Timestamp) -> Next {
-        let retry_at = status
-            .failure
-            .as_ref()
-            .and_then(|failure| failure.retry_at)
-            .filter(|retry_at| *retry_at > now);
-        match (retry_at, self.aim, machine) {
-            // The failure is stored now, so the clearing up can begin.
-            (Some(_), Aim::Serve, Next::BackOff(_)) if self.failed_just_now(status) => Next::Now,
-            (Some(retry_at), _, Next::OnChange) => Next::At(retry_at),
-            _ => machine,
+    pub fn next(&self, status: &WorkspaceStatus, outcome: &Outcome, now: Timestamp) -> Next {
+        let will_be_retried =
+            status.failure.as_ref().is_some_and(|failure| failure.retry_at.is_some());
+        match (outcome, self.held_until) {
+            // Once the failure is stored, the clearing up can begin.
+            (Outcome::Failed(_), None) if will_be_retried && self.aim == Aim::Serve => Next::Now,
+            (Outcome::Settled { .. }, Some(retry_at)) => Next::At(retry_at),
+            _ => outcome.next(machine::waited(status.operation.as_deref(), now)),
         }
-    }
-
-    fn failed_just_now(&self, status: &WorkspaceStatus) -> bool {
-        status.failure != self.workspace.status.as_ref().and_then(|stored| stored.failure.clone())
     }
 }

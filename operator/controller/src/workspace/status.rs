@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use sandyard_api::Reason;
 use sandyard_api::conditions::{RUNNING, Verdict};
-use sandyard_api::record::{Standing, VmRecord, VmState};
+use sandyard_api::record::{Failure, Standing, VmRecord, VmState};
 use sandyard_api::workspace::{WorkspacePhase as Phase, WorkspaceStatus};
 
 use super::plan::Plan;
@@ -77,6 +77,12 @@ fn note_failure(status: &mut WorkspaceStatus, plan: &Plan<'_>, outcome: &Outcome
             retry::failure_to_retry(fault.clone(), plan.inputs(), status.failure.as_deref(), now)
                 .into(),
         ),
+        // Falling asleep mends nothing.
+        Outcome::Settled { .. }
+            if holds_work && observed_phase(status.vm.as_ref()) == Phase::Stopped =>
+        {
+            status.failure.take().filter(|failure| failure.inputs == plan.inputs())
+        }
         Outcome::Settled { .. } => None,
         _ => status.failure.take(),
     };
@@ -84,7 +90,13 @@ fn note_failure(status: &mut WorkspaceStatus, plan: &Plan<'_>, outcome: &Outcome
 
 fn judge(status: &WorkspaceStatus, plan: &Plan<'_>, outcome: &Outcome) -> (Phase, Verdict) {
     let seen = observed_phase(status.vm.as_ref());
-    let held = status.failure.as_ref().filter(|_| plan.held_until.is_some());
+    let cannot_start = |failure: &Failure| {
+        matches!(outcome, Outcome::Settled { .. }) && failure.reason.parse() == Ok(Reason::VmLost)
+    };
+    let held = status
+        .failure
+        .as_deref()
+        .filter(|failure| plan.held_until.is_some() || cannot_start(failure));
     if let Some((reason, failure)) =
         held.and_then(|failure| Some((failure.reason.parse().ok()?, failure)))
     {

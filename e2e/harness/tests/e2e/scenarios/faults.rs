@@ -20,7 +20,10 @@ scenarios! {
         an_image_that_is_pushed_late_or_still_preparing_is_waited_for,
         a_foreign_vm_of_the_same_name_is_left_alone,
         a_create_that_lands_after_the_deletion_is_deleted,
+        a_deletion_during_a_slow_create_outwaits_it,
         a_vm_that_cannot_resume_fails_and_is_kept,
+        a_sleeper_that_cannot_resume_stays_failed,
+        a_slow_renewal_leaves_a_workspace_ready,
         an_outage_fails_nothing,
         a_size_that_the_vendor_cannot_give_is_refused,
         abandon_lets_go_of_a_vm_that_cannot_be_deleted,
@@ -135,6 +138,51 @@ async fn a_create_that_lands_after_the_deletion_is_deleted(world: &World) -> Res
         "the finalizer went before the create landed"
     );
     world.site.emptied().await
+}
+
+async fn a_deletion_during_a_slow_create_outwaits_it(world: &World) -> Result<()> {
+    // The create's answer is lost only after the deletion has begun, so the write that tells of it fails.
+    let sim = world.site.sim();
+    sim.switch(|switches| switches.create_delay = Duration::from_secs(3)).await?;
+    sim.fault(Fault::once(Op::Create, Effect::LoseAnswer)).await?;
+    world.image_environment("").await?;
+    world.ready::<sandyard_api::Environment>("dev").await?;
+    // No list may show the VM meanwhile.
+    sim.fault(Fault::always(Op::List, Effect::Hang)).await?;
+    world.workspace("alice", "").await?;
+    world.reason::<Workspace>("alice", Reason::Provisioning).await?;
+    world.delete::<Workspace>("alice").await?;
+    assert_eq!(sim.vms().await?, []);
+    Ok(())
+}
+
+async fn a_sleeper_that_cannot_resume_stays_failed(world: &World) -> Result<()> {
+    world.site.sim().switch(|switches| switches.never_snapshot = true).await?;
+    world.image_environment("").await?;
+    let vm = world.ready_workspace("alice", "power: OnDemand").await?;
+    world.site.vendor.stop(&world.site.vm(&vm).await?).await?;
+    world.reason::<Workspace>("alice", Reason::Stopped).await?;
+    let answer = world.answer(&world.ask("alice", json!({"wake": true})).await?).await?;
+    assert_eq!(answer.summary.reason(), Some(Reason::VmLost));
+    world.let_it_look().await?;
+    assert_eq!(world.get::<Workspace>("alice").await?.status.unwrap().phase, Some(Phase::Failed));
+    Ok(())
+}
+
+async fn a_slow_renewal_leaves_a_workspace_ready(world: &World) -> Result<()> {
+    let sim = world.site.sim();
+    world.image_environment("").await?;
+    let vm = world.ready_workspace("alice", "").await?;
+    let before = world.get::<Workspace>("alice").await?.metadata.resource_version;
+    sim.fault(Fault::once(Op::Extend, Effect::Delay(Duration::from_secs(2)))).await?;
+    sim.age(&vm, Duration::from_mins(4 * 60 - 59)).await?;
+    eventually("an extension", async || {
+        Ok(world.calls().await?.contains(&Op::Extend).then_some(()))
+    })
+    .await?;
+    world.let_it_look().await?;
+    assert_eq!(world.get::<Workspace>("alice").await?.metadata.resource_version, before);
+    Ok(())
 }
 
 async fn a_vm_that_cannot_resume_fails_and_is_kept(world: &World) -> Result<()> {

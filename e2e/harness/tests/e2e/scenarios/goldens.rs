@@ -114,8 +114,18 @@ async fn an_edit_builds_the_next_revision_while_the_last_one_serves(world: &Worl
     has_revisions(world, &[(2, RevisionPhase::Ready)]).await?;
     assert_eq!(world.site.vms().await?.len(), 2);
 
+    // Its deletion ends a build at once, but waits for the fork.
+    world.golden("sleep 600", "", no_history).await?;
+    world
+        .until::<GoldenImage>("web", "building", |status| {
+            status.revisions.iter().all(|it| it.builder.id.is_some())
+        })
+        .await?;
     world.begin_deleting::<GoldenImage>("web").await?;
-    world.reason::<GoldenImage>("web", Reason::InUse).await?;
+    assert_eq!(
+        phases(&world.reason::<GoldenImage>("web", Reason::InUse).await?),
+        [(2, RevisionPhase::Ready)]
+    );
     world.delete::<Workspace>("new").await?;
     world.gone::<GoldenImage>("web").await?;
     world.site.emptied().await

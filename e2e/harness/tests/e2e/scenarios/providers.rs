@@ -118,7 +118,7 @@ async fn a_vendor_that_hangs_holds_up_no_other(world: &World) -> Result<()> {
     let stuck = simulator(&["--light"])?;
     stuck.fault(Fault::always(Op::Create, Effect::Hang)).await?;
     let provider = sibling(world, "stuck", json!({"endpoint": stuck.url()})).await?;
-    sibling(world, "dead", json!({"endpoint": "http://127.0.0.1:1"})).await?;
+    let dead = sibling(world, "dead", json!({"endpoint": "http://127.0.0.1:1"})).await?;
     world.put::<Environment>("stuck", &format!("providerRef: {{name: {provider}}}")).await?;
     for number in 0..40 {
         world.put::<Workspace>(&format!("stuck-{number}"), "environmentRef: {name: stuck}").await?;
@@ -128,6 +128,7 @@ async fn a_vendor_that_hangs_holds_up_no_other(world: &World) -> Result<()> {
 
     world.image_environment("").await?;
     world.ready_workspace("alice", "").await?;
+    assert!(world.event("alice", "ProviderUnchecked").await?.contains(&dead));
     let creates = stuck.calls().await?.into_iter().filter(|call| call.op == Op::Create);
     assert_eq!(creates.count(), 40, "all were still hanging in their first create");
     Ok(())

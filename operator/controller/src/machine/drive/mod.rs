@@ -11,7 +11,7 @@ use sandyard_protocol::boot::Config;
 use sandyard_protocol::client::{self, AgentClient};
 use sandyard_providers::{Error, ErrorKind, Snapshots, Source, Vm};
 
-use super::decide::{Effect, Goal, Look, Read, Seen, Step, decide, overdue, wanted_config};
+use super::decide::{Effect, Goal, Look, Read, Seen, Step, decide, unless_overdue, wanted_config};
 use super::{Activity, Aim, Fault, LEASE, Outcome, Subject, explain};
 use crate::context::Context;
 use crate::inventory::Account;
@@ -105,6 +105,17 @@ impl<'a> Driver<'a> {
                 Step::End(outcome) => Err(outcome),
             };
             if let Err(outcome) = taken {
+                let outcome = unless_overdue(
+                    &self.goal,
+                    self.record,
+                    outcome,
+                    &self.doing.lock(),
+                    self.cx.now(),
+                );
+                if let Outcome::Failed(_) = outcome {
+                    // Idleness counts from the end of the boot, however that went.
+                    self.record.active_at.get_or_insert(self.cx.now());
+                }
                 return (outcome, self.notices);
             }
         }
@@ -179,14 +190,7 @@ impl<'a> Driver<'a> {
         };
         // If it is asked for twice, the first has yet to show.
         if self.taken.contains(&effect) {
-            return Err(
-                match overdue(&self.goal, self.record, self.cx.now())
-                    .filter(|_| !self.record.booted)
-                {
-                    Some(limit) => Outcome::Failed(explain::timed_out(&activity, limit)),
-                    None => Outcome::Waiting(activity),
-                },
-            );
+            return Err(Outcome::Waiting(activity));
         }
         self.taken.push(effect);
         *self.doing.lock() = activity;
@@ -275,7 +279,9 @@ impl<'a> Driver<'a> {
             unreachable!("only an agent is configured")
         };
         // An agent that has lost its memory may have lost the end of its boot too.
-        self.record.booted &= health.generation > 0;
+        if self.record.booted && health.generation == 0 {
+            (self.record.booted, self.record.since) = (false, Some(self.cx.now()));
+        }
         health.generation = health.generation.saturating_add(1);
         let (vm, boot) = (self.vm().id.clone(), self.vm().boot.clone().unwrap_or_default());
         let config = Config {

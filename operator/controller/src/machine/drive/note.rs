@@ -28,7 +28,6 @@ impl Driver<'_> {
     pub(super) fn claim(&mut self, vm: &Vm, standing: Standing) {
         self.record.id = Some(vm.id.clone());
         self.record.standing = Some(standing);
-        self.record.since = Some(self.cx.now());
     }
 
     pub(super) fn note_new_boot(&mut self, vm: Vm) {
@@ -46,6 +45,9 @@ impl Driver<'_> {
             && record.restart.is_none()
         {
             self.notices.push(Notice::StoppedAtVendor);
+        }
+        if record.boot != vm.boot {
+            record.since = Some(self.cx.now());
         }
         if ended || record.boot != vm.boot {
             (record.config, record.booted, record.state, record.active_at) =
@@ -85,10 +87,6 @@ impl Driver<'_> {
         if let Report::Running { step } = &mut report {
             *step = explain::clause(step).to_owned();
         }
-        // Idleness counts from the end of the boot, however that went.
-        if matches!(report, Report::Done | Report::Failed(_)) {
-            self.record.active_at.get_or_insert(self.cx.now());
-        }
         self.seen.report = Some(report);
     }
 
@@ -108,6 +106,7 @@ impl Driver<'_> {
 
     pub(super) fn note_booted(&mut self) {
         self.record.booted = true;
+        self.record.active_at = Some(self.cx.now());
         self.record.config = wanted_config(&self.goal, self.record).cloned();
         if self.goal.aim == Aim::Serve {
             self.record.standing = Some(Standing::Served);
