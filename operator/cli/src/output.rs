@@ -5,11 +5,11 @@ use std::io::{self, Write};
 
 use serde::Serialize;
 
+/// JSON is one value a line.
 #[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
 pub enum Format {
     #[default]
     Text,
-    /// One JSON value a line.
     Json,
 }
 
@@ -24,7 +24,7 @@ impl Format {
 
 /// Unlike `eprintln!`, it survives a terminal that has gone.
 pub fn note(message: impl Display) {
-    writeln!(io::stderr(), "{}", printable(&message.to_string())).ok();
+    io::stderr().write_all(printable(&format!("{message}\n")).as_bytes()).ok();
 }
 
 /// Messages may quote a VM, which must not get to drive the user's terminal.

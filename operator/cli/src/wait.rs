@@ -14,7 +14,7 @@ use serde::de::DeserializeOwned;
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
-use crate::cluster::{Cluster, Outage};
+use crate::cluster::{Cluster, Outage, is_forbidden};
 use crate::output::note;
 
 /// A shorter wait passes in silence.
@@ -99,7 +99,7 @@ where
                     let last = object.verdict().map(|verdict| verdict.message).unwrap_or_default();
                     return Err(anyhow!("{} {name} was removed meanwhile. {last}", K::kind(&())));
                 }
-                Err(error) if crate::cluster::is_forbidden(&error) => return Err(explain(error)),
+                Err(error) if is_forbidden(&error) => return Err(explain(error)),
                 Ok(Some(WatchEvent::Error(_)) | None) | Err(_) => break,
             }
         }

@@ -13,7 +13,8 @@ use tar::{EntryType, Header};
 /// Those that the host lacks are left out.
 const PROGRAMS: &str = "sh bash env cat chmod chown cp cut date dd df dirname basename du echo \
     false find grep head id kill ln ls mkdir mktemp mv nohup printenv printf pwd readlink rm rmdir \
-    sed seq setsid sha256sum sleep sort stat tail tee test touch tr true uname wc xargs perl git";
+    sed seq setsid sha256sum sleep sort stat tail tee test touch tr true uname wc xargs perl git \
+    rsync stty";
 
 /// What git runs from its exec path to clone, fetch and push.
 const GIT_HELPERS: &str = "git git-remote-http git-remote-https git-upload-pack git-receive-pack \

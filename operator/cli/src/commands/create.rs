@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use kube::ResourceExt;
 use sandyard_api::common::{GitRef, Reference};
 use sandyard_api::workspace::{Owner, OwnerKind, Power, WorkspaceSpec};
@@ -78,7 +78,7 @@ impl Create {
             ),
             (Err(error), Some(name)) if is_forbidden(&error) => Ok(name.clone()),
             (Err(error), None) if is_forbidden(&error) => {
-                anyhow::bail!("You may not list Environments. Name one with --environment.")
+                bail!("You may not list Environments. Name one with --environment.")
             }
             (Err(error), _) => Err(cluster.explain(error)),
         }

@@ -33,7 +33,7 @@ pub struct Cli {
     #[command(flatten)]
     flags: Flags,
     /// How to print results
-    #[arg(short, long, global = true, value_enum, default_value_t)]
+    #[arg(short, long, global = true, value_enum, default_value_t, value_name = "FORMAT")]
     output: Format,
 }
 

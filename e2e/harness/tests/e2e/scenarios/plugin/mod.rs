@@ -1,0 +1,7 @@
+//! The kubectl plugin's binary, as a person and a coding agent use it.
+
+mod laptop;
+mod mcp;
+mod objects;
+mod ports;
+mod work;
