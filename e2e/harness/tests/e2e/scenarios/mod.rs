@@ -12,10 +12,15 @@ macro_rules! scenarios {
     )*};
 }
 
+mod access;
+mod backends;
 mod boot;
+mod browser;
 mod faults;
 mod goldens;
 mod manifests;
+mod on_demand;
+mod plugin;
 mod providers;
 mod restarts;
 mod retirement;
