@@ -124,7 +124,10 @@ pub async fn exec(desk: &Desk<'_>) -> Result<Vec<Row>> {
     let text = |field: &str| grant[field].as_str().unwrap_or_default();
     let agent = UserClient::new(text("url"), text("token").into())?;
     let request = ExecRequest { command: "true".into(), ..ExecRequest::default() };
-    let ours = async |_| Ok(ensure!(agent.exec(&request).await?.outcome.exit_code == Some(0)));
+    let ours = async |_| {
+        ensure!(agent.exec(&request).await?.outcome.exit_code == Some(0));
+        Ok(())
+    };
     let api =
         race(41, ours, async |_| desk.site.engine().exec(&desk.container, "true").await).await?;
 
@@ -232,7 +235,8 @@ pub async fn preview(desk: &Desk<'_>) -> Result<Vec<Row>> {
     let get = async |port| {
         let response =
             http.get(format!("http://{address}:{port}/")).header("cookie", cookie).send().await?;
-        Ok(ensure!(response.error_for_status()?.bytes().await?.len() == 1024))
+        ensure!(response.error_for_status()?.bytes().await?.len() == 1024);
+        Ok(())
     };
     let preview_port = sandyard_protocol::launch::PREVIEW_PORTS[0];
     eventually("the service", async || Ok(get(preview_port).await.ok())).await?;

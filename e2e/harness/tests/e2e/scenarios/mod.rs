@@ -13,15 +13,21 @@ macro_rules! scenarios {
 }
 
 mod access;
+mod availability;
 mod backends;
 mod boot;
 mod browser;
 mod faults;
+mod gitops;
 mod goldens;
 mod manifests;
+mod network;
+mod observability;
 mod on_demand;
 mod plugin;
+mod promotion;
 mod providers;
+mod releases;
 mod restarts;
 mod retirement;
 mod workspaces;

@@ -1,0 +1,1 @@
+//! Two replicas, and what the operator may read.

@@ -1,0 +1,1 @@
+//! Brokered credentials and egress lists.

@@ -1,0 +1,1 @@
+//! From a Workspace to a golden.

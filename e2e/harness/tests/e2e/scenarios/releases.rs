@@ -1,0 +1,1 @@
+//! Regions, schedules and what a revision says of itself.
