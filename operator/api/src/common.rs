@@ -11,6 +11,10 @@ pub(crate) const OBJECT_NAME: &str = r"^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$";
 pub(crate) const DATA_KEY: &str = r"^[-._a-zA-Z0-9]+$";
 pub(crate) const IMAGE: &str = r"^[a-zA-Z0-9][-a-zA-Z0-9._/:@]*$";
 
+/// A vendor's name for a region, such as `sfo1`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Region(#[schemars(length(max = 32), pattern(DATA_KEY))] pub String);
+
 /// Another object, by name.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Reference {

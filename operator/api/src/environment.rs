@@ -5,6 +5,7 @@ use serde_with::skip_serializing_none;
 
 use crate::common::{OBJECT_NAME, Reference, Repository, Resources, Step};
 use crate::conditions::Summary;
+use crate::network::Egress;
 use crate::provider::Image;
 use crate::units::Duration;
 use crate::variables::{EnvFrom, EnvVar};
@@ -69,6 +70,8 @@ pub struct EnvironmentSpec {
     #[x_kube(merge_strategy = ListMerge::Map(vec!["name".into()]))]
     #[x_kube(validation = Rule::new("self.filter(service, has(service.port)).size() <= 4").message("at most four services may have a port"))]
     pub services: Vec<Service>,
+    /// What its Workspaces may reach. Everything if unset. An edit applies to running ones too.
+    pub egress: Option<Egress>,
     /// How long an `OnDemand` Workspace stays up with nobody using it and no task running: `4h` by default.
     pub idle_timeout: Option<Duration>,
     /// For Workspaces that leave these fields unset.

@@ -10,6 +10,7 @@ pub mod common;
 pub mod conditions;
 pub mod environment;
 pub mod golden;
+pub mod network;
 pub mod policies;
 pub mod provider;
 mod reason;

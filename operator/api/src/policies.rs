@@ -72,7 +72,7 @@ fn secrets() -> Value {
     let mut variables = vec![
         (
             "inputs".to_owned(),
-            "request.kind.kind == 'GoldenImage' ? object.spec.source.build : object.spec"
+            "request.kind.kind == 'GoldenImage' ? (has(object.spec.source.build) ? object.spec.source.build : object.spec.source) : object.spec"
                 .to_owned(),
         ),
         ("named".to_owned(), secrets_in("variables.inputs")),

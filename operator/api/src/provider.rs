@@ -10,6 +10,7 @@ use serde_with::skip_serializing_none;
 
 use crate::common::{DATA_KEY, IMAGE, OBJECT_NAME, Reference};
 use crate::conditions::Summary;
+use crate::network::BrokeredCredential;
 use crate::units::Duration;
 
 /// The account, who may use it, and whether it is in service.
@@ -66,6 +67,10 @@ pub struct ProviderSpec {
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     #[schemars(extend("maxProperties" = 256))]
     pub images: BTreeMap<String, Image>,
+    /// Keys that the vendor's firewall adds to Workspaces' requests. They never enter a VM.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 16))]
+    pub brokered_credentials: Vec<BrokeredCredential>,
     /// Limits for the whole account.
     pub limits: Option<Limits>,
     /// `Retired` stops the account's VMs, fails its Workspaces and makes no further call to the
@@ -238,6 +243,9 @@ pub enum Capability {
     Snapshots,
     Leases,
     StableUrl,
+    Regions,
+    EgressLists,
+    Brokering,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -41,6 +41,7 @@ pub enum Reason {
     Building,
     Snapshotting,
     Verifying,
+    Promoting,
     GoldenImageNotReady,
     Retiring,
     Deleting,
@@ -55,6 +56,8 @@ pub enum Reason {
     AgentUnreachable,
     ClusterUnavailable,
     InUse,
+    SourceNotReady,
+    KeyUnverified,
 
     Unauthorized,
     PaymentRequired,
@@ -66,6 +69,10 @@ pub enum Reason {
     RevisionNotFound,
     GoldenImageFailed,
     InvalidData,
+    InvalidSchedule,
+    KeyRejected,
+    RegionUnavailable,
+    ScrubFailed,
     ImageNotFound,
     NameTaken,
     AgentFailed,
@@ -94,16 +101,19 @@ impl Reason {
                 Health::Ready
             }
             Connecting | Provisioning | ImagePreparing | Stopping | Building | Snapshotting
-            | Verifying | GoldenImageNotReady | Retiring | Deleting | Waking => Health::Progressing,
+            | Verifying | GoldenImageNotReady | Retiring | Deleting | Waking | Promoting => {
+                Health::Progressing
+            }
             ProviderNotFound | GoldenImageNotFound | EnvironmentNotFound | SecretNotFound
             | ConfigMapNotFound | ProviderUnavailable | Throttled | AgentUnreachable
-            | ClusterUnavailable | InUse => Health::Waiting,
+            | ClusterUnavailable | InUse | SourceNotReady | KeyUnverified => Health::Waiting,
             Unauthorized | PaymentRequired | Unsupported | NamespaceNotAllowed
             | ProviderRemoved | ProviderMismatch | ReferenceDeleted | RevisionNotFound
             | GoldenImageFailed | InvalidData | ImageNotFound | NameTaken | AgentFailed
             | CheckoutFailed | StepFailed | CheckFailed | SecretOnDisk | TimedOut | Interrupted
             | SnapshotFailed | SnapshotNotFound | WrongSnapshot | VmLost | WorkspaceNotFound
-            | PolicyMissing | NotAnOwner | ServiceNotFound | KeptStopped => Health::Stalled,
+            | PolicyMissing | NotAnOwner | ServiceNotFound | KeptStopped | InvalidSchedule
+            | KeyRejected | RegionUnavailable | ScrubFailed => Health::Stalled,
         }
     }
 

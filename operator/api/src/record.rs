@@ -40,6 +40,8 @@ pub struct VmRecord {
     pub region: Option<String>,
     /// A fingerprint of the config that its agent was sent in this boot. No secret value goes into it.
     pub config: Option<String>,
+    /// A fingerprint of its firewall's rules, unless they are to let everything out unchanged.
+    pub network: Option<String>,
     /// This boot's checkout and steps have succeeded.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub booted: bool,
@@ -47,7 +49,7 @@ pub struct VmRecord {
     pub active_at: Option<Timestamp>,
     /// When a create was last sent that got no clear answer, and so may still land.
     pub unanswered_create: Option<Timestamp>,
-    /// A boot that has to end because a restart was asked for.
+    /// A boot that has to be followed by another, for a restart or after a promotion.
     pub restart: Option<String>,
     /// What was noted before stopping it for a snapshot.
     pub barrier: Option<Barrier>,

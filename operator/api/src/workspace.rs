@@ -3,7 +3,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
-use crate::common::{GitRef, Reference};
+use crate::common::{GitRef, Reference, Region};
 use crate::conditions::Summary;
 use crate::provider::Capability;
 use crate::record::{Failure, Handled, Operation, VmRecord};
@@ -21,6 +21,8 @@ use crate::variables::{EnvFrom, EnvVar};
     status = "WorkspaceStatus",
     shortname = "ws",
     category = "sandyard",
+    validation = Rule::new("!has(self.spec.region) || !oldSelf.?status.?vmId.hasValue() || self.spec.region in [oldSelf.spec.?region.orValue(''), oldSelf.?status.?vm.?region.orValue('')]")
+        .field_path(".spec.region").message("cannot change once the VM exists"),
     selectable = ".spec.environmentRef.name",
     printcolumn(name = "Environment", type_ = "string", json_path = ".spec.environmentRef.name"),
     printcolumn(name = "Provider", type_ = "string", json_path = ".status.provider"),
@@ -56,6 +58,8 @@ pub struct WorkspaceSpec {
     /// The branch, tag or full commit id for the first checkout, in place of the Environment's.
     #[serde(rename = "ref")]
     pub reference: Option<GitRef>,
+    /// Where its VM is made: one of the golden's regions, or any of the vendor's for an image.
+    pub region: Option<Region>,
     /// Personal variables, which win over the Environment's. They are held in the VM's memory only.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 256))]

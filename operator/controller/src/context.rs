@@ -11,6 +11,7 @@ use sandyard_api::{AccessRequest, Environment, GoldenImage, Provider, Workspace}
 use tokio::sync::Semaphore;
 
 use crate::bootstrap::Agents;
+use crate::broker::Brokers;
 use crate::cluster::Cache;
 use crate::inventory::Accounts;
 use crate::metrics::Metrics;
@@ -45,6 +46,7 @@ pub struct Context {
     pub config_maps: Cache<ConfigMapMeta>,
 
     pub accounts: Accounts,
+    pub brokers: Brokers,
     pub agents: Agents,
     pub drafts: Drafts,
 }
@@ -68,6 +70,7 @@ impl Context {
             secrets: Cache::new(),
             config_maps: Cache::new(),
             accounts: Accounts::default(),
+            brokers: Brokers::default(),
             agents,
             drafts: Drafts::default(),
         }

@@ -3,6 +3,7 @@
 mod access;
 mod admin;
 mod bootstrap;
+mod broker;
 mod cluster;
 mod context;
 mod environment;
@@ -14,6 +15,7 @@ mod metrics;
 mod operator;
 mod provider;
 mod retry;
+mod schedule;
 mod triggers;
 mod workspace;
 

@@ -68,7 +68,7 @@ fn refresh_goldens(cx: &Context, namespace: &str) {
 
 fn visit_readers(cx: &Context, store: Store, namespace: &str, name: &str) {
     let reads = |spec: BootSpec<'_>| spec.namespace == namespace && spec.reads(store, name);
-    cx.goldens.visit_all(|golden| reads(BootSpec::of_build(golden)));
+    cx.goldens.visit_all(|golden| reads(BootSpec::of_builder(golden, None)));
     cx.workspaces.visit_all(|workspace| {
         workspace.ns() == namespace && reads(BootSpec::of_workspace(workspace, None))
     });
@@ -89,6 +89,7 @@ impl Watched for Provider {
         visit_if_edited(cx, change);
         if change.after.is_none() {
             cx.accounts.remove(change.object().name_str());
+            cx.brokers.remove(change.object().name_str());
         }
         if edited(change) || verdict_changed(change) {
             visit_tenants(cx, None);
@@ -104,6 +105,13 @@ impl Watched for GoldenImage {
     fn changed(cx: &Context, change: &Change<Self>) {
         visit_if_edited(cx, change);
         refresh_providers(cx);
+        if change.affects(crate::golden::awaited_copy) {
+            for golden in change.before.iter().chain(&change.after) {
+                let source = crate::golden::awaited_copy(golden)
+                    .and_then(|(name, _)| cx.workspaces.get(golden.ns(), name));
+                source.inspect(|workspace| cx.workspaces.visit(workspace));
+            }
+        }
         let published = |golden: &Self| {
             Some(golden.status.as_ref()?.published().map(|r| r.number).collect::<Vec<_>>())
         };
@@ -143,6 +151,11 @@ impl Watched for Workspace {
             (request.ns(), &*request.spec.workspace_ref.name)
                 == (workspace.ns(), workspace.name_str())
                 && crate::access::is_open(request)
+        });
+        cx.goldens.visit_all(|golden| {
+            let source = golden.spec.source.workspace_ref.as_ref();
+            golden.ns() == workspace.ns()
+                && source.is_some_and(|it| it.name == workspace.name_str())
         });
         if change.affects(Stored::uid_str) {
             change.before.as_deref().inspect(|gone| cx.drafts.discard(gone));
@@ -202,7 +215,8 @@ impl Watched for SecretMeta {
                 cx.agents.key_changed.notify_one();
             }
             cx.providers.visit_all(|provider| {
-                provider.spec.credentials_secret_ref.iter().any(|key| key.name == name)
+                let brokered = provider.spec.brokered_credentials.iter().map(|it| &it.secret_ref);
+                brokered.chain(&provider.spec.credentials_secret_ref).any(|key| key.name == name)
             });
         }
     }

@@ -43,9 +43,18 @@ pub struct Config {
 #[serde(rename_all = "camelCase")]
 pub enum Purpose {
     Workspace,
-    /// After the steps the agent seals the disk: it ends what the steps left running, fails if a
-    /// secret was written anywhere, and leaves a seal that names the VM.
-    Build,
+    /// After the steps the agent seals the disk: it ends what the steps left running, removes
+    /// `scrub`, fails if a secret was written anywhere, and leaves a seal that names the VM.
+    Build {
+        scrub: Vec<String>,
+    },
+    /// The disk is a copy of a workspace's. Nothing on it is run and nothing is checked out: it is
+    /// scrubbed and sealed. The config's secrets are that workspace's, and only searched for.
+    Promotion {
+        scrub: Vec<String>,
+        /// Hidden files in the home folder to spare.
+        keep: Vec<String>,
+    },
     /// Before the steps the agent checks that the disk bears the seal of this builder.
     Trial {
         builder: String,
@@ -140,10 +149,33 @@ pub struct Failure {
 pub enum Stage {
     Checkout,
     Step,
+    /// A path could not be removed, or leads somewhere that it may not.
+    Scrub,
     /// Sealing a build: a secret was left on the disk, or the disk could not be searched.
     Seal,
     /// A trial's disk does not bear the builder's seal.
     VerifySeal,
+}
+
+/// How a golden was made. A trial reads most of it from the seal, so it outlives the cluster.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+pub struct Provenance {
+    /// What was checked out in the workspace folder.
+    pub commit: Option<String>,
+    /// The builder's stages, in order.
+    pub steps: Vec<Timing>,
+    /// The trial's own steps.
+    pub checks: Vec<Timing>,
+    /// The paths that the scrub removed.
+    pub dropped: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+pub struct Timing {
+    pub name: String,
+    pub millis: u64,
 }
 
 fn expose<S: Serializer>(secret: &SecretString, serializer: S) -> Result<S::Ok, S::Error> {

@@ -7,7 +7,7 @@ use secrecy::{ExposeSecret, SecretString};
 use serde::de::DeserializeOwned;
 use url::{Host, Url};
 
-use crate::boot::{Config, Report};
+use crate::boot::{Config, Provenance, Report};
 use crate::{Activity, ErrorBody, Health, routes};
 
 const TIMEOUT: Duration = Duration::from_secs(10);
@@ -103,6 +103,11 @@ impl AgentClient<'_> {
 
     pub async fn activity(&self, token: &SecretString) -> Result<Activity, Error> {
         answer(self.request(Method::GET, routes::ACTIVITY).bearer_auth(token.expose_secret())).await
+    }
+
+    pub async fn provenance(&self, token: &SecretString) -> Result<Provenance, Error> {
+        let request = self.request(Method::GET, routes::PROVENANCE);
+        answer(request.bearer_auth(token.expose_secret())).await
     }
 
     /// Whether a guarded route turns away a caller without a token.

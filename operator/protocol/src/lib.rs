@@ -37,6 +37,8 @@ pub mod routes {
     /// `GET`, admin scope: a [`Report`](crate::boot::Report). While the boot runs, the answer waits
     /// up to [`LINGER`](crate::boot::LINGER) for it to end.
     pub const BOOT: &str = "/.sandyard/v1/boot";
+    /// `GET`, admin scope, once a trial's boot is done: a [`Provenance`](crate::boot::Provenance).
+    pub const PROVENANCE: &str = "/.sandyard/v1/provenance";
     /// `GET`, admin scope: an [`Activity`](crate::Activity).
     pub const ACTIVITY: &str = "/.sandyard/v1/activity";
     /// WebSocket, any of [`scope::API`](crate::scope::API): holds the VM open while it lasts.

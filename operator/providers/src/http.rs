@@ -180,7 +180,7 @@ impl Api {
     }
 }
 
-fn client() -> Result<&'static Client> {
+pub(crate) fn client() -> Result<&'static Client> {
     CLIENT.as_ref().map_err(|error| {
         Error::new(ErrorKind::Transient, format!("cannot set up HTTPS: {}", root_cause(error)))
     })

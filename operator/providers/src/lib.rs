@@ -8,6 +8,7 @@ pub mod docker;
 mod error;
 mod http;
 mod lane;
+mod network;
 mod tags;
 mod text;
 mod vendor;
@@ -20,6 +21,7 @@ use async_trait::async_trait;
 
 pub use budget::Budget;
 pub use error::{Error, ErrorKind, Result};
+pub use network::{Injection, Network};
 pub use tags::{Role, Tags};
 pub use vendor::{Connection, Vendor};
 pub use vm::{Command, Executable, Launch, Output, Page, Size, Snapshot, Source, State, Vm};
@@ -33,6 +35,12 @@ pub struct Capabilities {
     pub leases: bool,
     /// A VM's address outlives a stop.
     pub stable_url: bool,
+    /// A VM can be asked for in a region.
+    pub regions: bool,
+    /// The firewall can hold a VM to a list of hosts, or to none.
+    pub egress_lists: bool,
+    /// The firewall can add a credential to a VM's requests.
+    pub brokering: bool,
 }
 
 /// One installation's view of one vendor account.
@@ -65,6 +73,10 @@ pub trait Provider: Send + Sync {
     /// Adds `by` to a running VM's lease. Not safe to repeat: read the lease first.
     async fn renew(&self, vm: &Vm, by: Duration) -> Result<Vm>;
 
+    /// Replaces the rules for a VM's traffic, now and in its later boots. Never wakes it, and is
+    /// safe to repeat.
+    async fn set_network(&self, vm: &Vm, network: &Network) -> Result<()>;
+
     /// Puts a program into a running VM, for any user to run. For bootstrap only.
     async fn upload(&self, vm: &Vm, executable: &Executable) -> Result<()>;
 
@@ -76,8 +88,9 @@ pub trait Provider: Send + Sync {
 
 #[async_trait]
 pub trait Snapshots: Send + Sync {
-    /// The snapshot that a fork of this stopped VM would get now, taking one first where a stop
-    /// does not. It may be missing, or left from an earlier boot: the caller judges.
+    /// The snapshot that a fork of this stopped golden, or a copy of this stopped workspace, would
+    /// get now, taking one first where a stop does not. It may be missing, or left from an earlier
+    /// boot: the caller judges.
     async fn current(&self, vm: &Vm) -> Result<Option<Snapshot>>;
 
     /// The snapshot from which a VM's first boot started, however often it has stopped since.

@@ -8,7 +8,7 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 use jiff::Timestamp;
 
-use crate::Tags;
+use crate::{Network, Tags};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Vm {
@@ -59,14 +59,17 @@ pub struct Size {
     pub memory_bytes: Option<u64>,
 }
 
-/// Everything that a vendor is told about a new VM. None of it is secret.
-#[derive(Clone, Debug, PartialEq, Eq)]
+/// Everything that a vendor is told about a new VM. Only its network holds secrets.
+#[derive(Clone, Debug)]
 pub struct Launch {
     /// Unique and unguessable, from `[a-z0-9-]`.
     pub name: String,
     pub tags: Tags,
     pub source: Source,
     pub size: Size,
+    /// The account's usual one if `None`. A fork stays in its golden's.
+    pub region: Option<String>,
+    pub network: Network,
     /// The guest ports to publish. No other may be reachable.
     pub ports: Vec<u16>,
     /// How long each boot may last unless renewed, where the vendor has leases.
@@ -80,6 +83,9 @@ pub enum Source {
     /// Some vendors fork whatever snapshot the golden has at the time, without complaint, so check
     /// [`Vm::booted_from`].
     Fork { golden: String, snapshot: String },
+    /// Exactly this snapshot of a stopped workspace, and none of its settings. The copy needs
+    /// nothing of the workspace once it runs, and what is deleted in it is in no snapshot of it.
+    Copy { workspace: String, snapshot: String },
 }
 
 #[derive(Clone, Debug, Default)]

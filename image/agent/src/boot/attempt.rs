@@ -46,7 +46,7 @@ impl Attempt<'_> {
             })?;
         }
 
-        if *purpose == Purpose::Build {
+        if let Purpose::Build { .. } = purpose {
             let since = journal.first_boot_began();
             self.stage(Stage::Seal, "seal", || seal::apply(vm, since, secrets, reaper))?;
         }
@@ -56,7 +56,7 @@ impl Attempt<'_> {
     fn set_up(&self) -> Result<(Variables, Journal)> {
         let variables = Variables::new(&self.config.env)?;
         let journal = Journal::open(self.config, || extras::run(&variables))?;
-        if self.config.purpose == Purpose::Build {
+        if let Purpose::Build { .. } = self.config.purpose {
             seal::remove()?;
         }
         Ok((variables, journal))

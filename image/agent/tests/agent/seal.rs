@@ -10,7 +10,12 @@ const TOKEN: &str = "npm_0123456789";
 
 fn build(scripts: &[&str]) -> Config {
     let env = vec![secret("TOKEN", TOKEN), secret("PIN", "1234567"), plain("MODE", "production")];
-    Config { vm: "builder".into(), purpose: Purpose::Build, env, ..steps(scripts) }
+    Config {
+        vm: "builder".into(),
+        purpose: Purpose::Build { scrub: Vec::new() },
+        env,
+        ..steps(scripts)
+    }
 }
 
 fn trial(builder: &str) -> Config {

@@ -71,7 +71,7 @@ async fn they_start_once_a_workspace_has_booted_with_its_variables_and_their_por
     drop(guest);
 
     let (_builder, agent) = running();
-    agent.boots(&Config { purpose: Purpose::Build, ..config("true") }).await;
+    agent.boots(&Config { purpose: Purpose::Build { scrub: Vec::new() }, ..config("true") }).await;
     assert_eq!(agent.user_with(&[EXEC]).services().await.unwrap(), []);
 }
 

@@ -5,11 +5,14 @@ use std::collections::BTreeMap;
 use sandyard_api::common::{GitRef, Repository, Step};
 use sandyard_api::conditions::Verdict;
 use sandyard_api::environment::Service;
+use sandyard_api::golden::GuestPath;
 use sandyard_api::variables::{EnvFrom, EnvVar, KeySelector, ObjectSelector};
 use sandyard_api::{Environment, GoldenImage, Reason, Workspace, annotations};
 use sandyard_protocol::boot::{self, Checkout, Config, GitCredentials, Purpose, Variable};
+use sandyard_providers::Network;
 use secrecy::ExposeSecret;
 
+use super::firewall::Firewall;
 use super::{Data, Store};
 use crate::cluster::Stored;
 use crate::context::Context;
@@ -24,6 +27,7 @@ pub struct BootSpec<'a> {
     reference: Option<&'a GitRef>,
     steps: &'a [Step],
     services: &'a [Service],
+    firewall: Firewall<'a>,
     /// The `retry` annotation: a new value makes a new config, which runs a failed boot again.
     attempt: Option<&'a String>,
 }
@@ -35,6 +39,14 @@ pub struct Fingerprints {
     pub while_booting: String,
     /// Of what still matters afterwards, so that an edit to a step disturbs no running VM.
     pub once_booted: String,
+    /// Of the firewall's rules, unless it is open.
+    pub network: Option<String>,
+}
+
+/// With every Secret read.
+pub struct Resolved {
+    pub config: Config,
+    pub network: Network,
 }
 
 /// A Secret or ConfigMap that a spec names.
@@ -57,6 +69,7 @@ impl<'a> BootSpec<'a> {
             reference: None,
             steps: &[],
             services: &[],
+            firewall: Firewall::default(),
             attempt: None,
         }
     }
@@ -68,6 +81,7 @@ impl<'a> BootSpec<'a> {
             repository: spec.repository.as_ref(),
             steps: &spec.on_boot,
             services: &spec.services,
+            firewall: Firewall { egress: spec.egress.as_ref(), broker: None },
             ..Self::empty(environment.ns(), Purpose::Workspace)
         }
     }
@@ -83,14 +97,21 @@ impl<'a> BootSpec<'a> {
         }
     }
 
-    pub fn of_build(golden: &'a GoldenImage) -> Self {
-        let build = &golden.spec.source.build;
+    /// `source` is the boot of the Workspace being promoted, whose secrets the copy must not hold.
+    pub fn of_builder(golden: &'a GoldenImage, source: Option<Self>) -> Self {
+        let paths = |paths: &[GuestPath]| paths.iter().map(|path| path.0.clone()).collect();
+        let (scrub, attempt) = (paths(&golden.spec.scrub), golden.annotation(annotations::RETRY));
+        let Some(build) = &golden.spec.source.build else {
+            let purpose = Purpose::Promotion { scrub, keep: paths(&golden.spec.keep) };
+            let layers = source.map(|source| source.layers).unwrap_or_default();
+            return Self { layers, attempt, ..Self::empty(golden.ns(), purpose) };
+        };
         Self {
             layers: vec![(&build.env_from, &build.env)],
             repository: build.repository.as_ref(),
             steps: &build.steps,
-            attempt: golden.annotation(annotations::RETRY),
-            ..Self::empty(golden.ns(), Purpose::Build)
+            attempt,
+            ..Self::empty(golden.ns(), Purpose::Build { scrub })
         }
     }
 
@@ -101,6 +122,16 @@ impl<'a> BootSpec<'a> {
     /// For a VM that is past its checkout, and so has no use for the repository's Secret.
     pub fn without_checkout(self) -> Self {
         Self { repository: None, reference: None, ..self }
+    }
+
+    pub fn with_keys_of(mut self, cx: &Context, provider: &str) -> Self {
+        self.firewall.broker = Some(cx.brokers.get(provider));
+        self
+    }
+
+    /// The most that the firewall can be asked for, whatever the variables turn out to be.
+    pub fn fullest_network(&self) -> Network {
+        self.firewall.apply(&mut Vec::new())
     }
 
     pub fn reads(&self, store: Store, name: &str) -> bool {
@@ -115,8 +146,14 @@ impl<'a> BootSpec<'a> {
         };
         let variables: Vec<_> = self.variable_inputs().map(version).collect::<Result<_, _>>()?;
         let git = self.git_input().map(version).transpose()?;
-        let once_booted =
-            fingerprint(&(&cx.agents.keyring.read().id, &self.layers, variables, self.services));
+        let network = self.firewall.fingerprint(&(&self.layers, &variables));
+        let once_booted = fingerprint(&(
+            &cx.agents.keyring.read().id,
+            &self.layers,
+            variables,
+            self.services,
+            self.firewall.placeholders(),
+        ));
         let while_booting = fingerprint(&(
             &once_booted,
             self.repository,
@@ -125,11 +162,11 @@ impl<'a> BootSpec<'a> {
             self.steps,
             self.attempt,
         ));
-        Ok(Fingerprints { while_booting, once_booted })
+        Ok(Fingerprints { while_booting, once_booted, network })
     }
 
     /// Reads the Secrets. What names the VM, its boot and the generation is left for the sender.
-    pub async fn resolve(&self, cx: &Context) -> Result<Config, Verdict> {
+    pub async fn resolve(&self, cx: &Context) -> Result<Resolved, Verdict> {
         let mut contents = Contents::new();
         for Input { store, name, optional } in self.inputs() {
             if !contents.contains_key(&(store, name)) {
@@ -143,12 +180,14 @@ impl<'a> BootSpec<'a> {
             .git_input()
             .map(|input| git_credentials(&contents[&(input.store, input.name)]))
             .transpose()?;
-        Ok(Config {
+        let mut env = self.variables(&contents)?;
+        let network = self.firewall.apply(&mut env);
+        let config = Config {
             generation: 0,
             vm: String::new(),
             boot: String::new(),
             purpose: self.purpose.clone(),
-            env: self.variables(&contents)?,
+            env,
             checkout: self.repository.map(|repository| Checkout {
                 url: repository.url.clone(),
                 reference: self
@@ -163,7 +202,8 @@ impl<'a> BootSpec<'a> {
                 .map(|step| boot::Step { name: step.name.clone(), run: step.run.clone() })
                 .collect(),
             services: self.services.iter().map(service).collect(),
-        })
+        };
+        Ok(Resolved { config, network })
     }
 
     fn variables(&self, contents: &Contents<'a>) -> Result<Vec<Variable>, Verdict> {

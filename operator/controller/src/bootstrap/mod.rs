@@ -2,6 +2,7 @@
 
 mod config;
 mod data;
+mod firewall;
 mod key;
 
 use std::path::Path;
@@ -17,7 +18,7 @@ use secrecy::SecretString;
 use sha2::{Digest, Sha256};
 use tokio::sync::Notify;
 
-pub use config::{BootSpec, Fingerprints};
+pub use config::{BootSpec, Fingerprints, Resolved};
 pub use data::{Data, Store};
 pub use key::{KEY_SECRET, follow_keyring, keyring};
 

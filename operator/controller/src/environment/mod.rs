@@ -86,9 +86,14 @@ fn offer(cx: &Context, environment: &Environment) -> Result<Option<u32>, Verdict
     let provider = provider(cx, environment)?;
     admits(cx, &provider, environment.ns())?;
     let account = listed_account(cx, &provider)?;
-    let (blueprint, revision) = blueprint(cx, environment, &provider, &account)?;
-    Identity::new(environment, Role::Workspace, 1).launch(&account, &blueprint)?;
-    BootSpec::of_environment(environment).fingerprints(cx)?;
+    let (blueprint, revision) = blueprint(cx, environment, &provider, &account, None)?;
+    let boot = BootSpec::of_environment(environment).with_keys_of(cx, provider.name_str());
+    Identity::new(environment, Role::Workspace, 1).launch(
+        &account,
+        &blueprint,
+        boot.fullest_network(),
+    )?;
+    boot.fingerprints(cx)?;
     Ok(revision)
 }
 

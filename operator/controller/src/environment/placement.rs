@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use sandyard_api::conditions::{Summarized, Summary, Verdict};
 use sandyard_api::environment::{EnvironmentPhase, GoldenImageReference};
-use sandyard_api::golden::GoldenPhase;
+use sandyard_api::golden::{GoldenPhase, Revision};
+use sandyard_api::record::VmRecord;
 use sandyard_api::{Environment, GoldenImage, Provider, Reason};
 use sandyard_providers::Source;
 
@@ -60,6 +61,7 @@ pub fn blueprint(
     environment: &Environment,
     provider: &Provider,
     account: &Account,
+    region: Option<&str>,
 ) -> Result<(Blueprint, Option<u32>), Verdict> {
     takes_new_vms(provider)?;
     if environment.is_deleting() {
@@ -67,7 +69,7 @@ pub fn blueprint(
     }
     let spec = &environment.spec;
     let (source, revision) = match spec.golden() {
-        Some(reference) => fork(cx, environment.ns(), reference, account)
+        Some(reference) => fork(cx, environment.ns(), reference, account, region)
             .map(|(source, number)| (source, Some(number)))?,
         None => (
             Source::Image(spec.image().map(|image| provider.spec.resolve_image(image).to_owned())),
@@ -78,6 +80,7 @@ pub fn blueprint(
         Blueprint {
             source,
             size: machine::size(spec.resources.as_ref()),
+            region: region.filter(|_| revision.is_none()).map(str::to_owned),
             lease: LEASE,
             recipe: None,
         },
@@ -90,6 +93,7 @@ fn fork(
     namespace: &str,
     reference: &GoldenImageReference,
     account: &Account,
+    region: Option<&str>,
 ) -> Result<(Source, u32), Verdict> {
     let name = &reference.name;
     let Some(golden) = cx.goldens.get(namespace, name) else {
@@ -101,16 +105,45 @@ fn fork(
     if golden.is_deleting() {
         return Err(being_deleted("GoldenImage", &*golden));
     }
-    let published = golden.status.iter().flat_map(|status| status.published());
-    let mut usable = published.filter(|revision| {
-        let here =
-            revision.builder.provider == account.provider && revision.builder.account == account.id;
-        here && reference.revision.is_none_or(|pinned| pinned == revision.number)
+    let is_here =
+        |builder: &VmRecord| builder.provider == account.provider && builder.account == account.id;
+    let revision = golden.status.iter().flat_map(|status| status.published()).find(|revision| {
+        revision.builders().all(is_here)
+            && reference.revision.is_none_or(|pinned| pinned == revision.number)
     });
-    let source = usable.find_map(|revision| {
-        Some((crate::golden::fork_source(&revision.builder)?, revision.number))
-    });
-    source.ok_or_else(|| why_no_revision(&golden, reference.revision, &account.provider))
+    let revision =
+        revision.ok_or_else(|| why_no_revision(&golden, reference.revision, &account.provider))?;
+    let in_region = |builder: &&VmRecord| region.is_none() || builder.region.as_deref() == region;
+    let source = revision.builders().find(in_region).and_then(crate::golden::fork_source);
+    source.map(|source| (source, revision.number)).ok_or_else(|| {
+        why_not_in_region(
+            &golden,
+            revision,
+            reference.revision.is_some(),
+            region.unwrap_or_default(),
+        )
+    })
+}
+
+fn why_not_in_region(
+    golden: &GoldenImage,
+    revision: &Revision,
+    is_pinned: bool,
+    region: &str,
+) -> Verdict {
+    let (name, number) = (golden.name_str(), revision.number);
+    let is_failing = golden.status.as_ref().is_some_and(|status| status.failure.is_some());
+    if !is_pinned && !is_failing && golden.spec.regions.iter().any(|wanted| wanted.0 == region) {
+        let message = format!("Waiting for GoldenImage {name} to publish a revision in {region}");
+        return Verdict::new(Reason::GoldenImageNotReady, message);
+    }
+    let regions: Vec<_> = revision.builders().filter_map(|it| it.region.as_deref()).collect();
+    let cure = match &regions[..] {
+        [] => "The vendor has no regions, so leave it unset".to_owned(),
+        _ => format!("Name one of {}, or add it to the golden's regions", regions.join(", ")),
+    };
+    let message = format!("Revision {number} of GoldenImage {name} is not in {region}. {cure}.");
+    Verdict::new(Reason::RegionUnavailable, message)
 }
 
 fn why_no_revision(golden: &GoldenImage, pinned: Option<u32>, provider: &str) -> Verdict {

@@ -1,8 +1,12 @@
 //! The GoldenImage controller: plan the revisions, store the plan, then move each revision along.
 
+mod disk;
 mod plan;
+mod promotion;
+mod provenance;
 mod revision;
 mod status;
+mod take_back;
 mod target;
 
 use std::collections::HashSet;
@@ -13,6 +17,8 @@ use sandyard_api::golden::{GoldenImageStatus, Revision, RevisionPhase};
 use sandyard_api::record::VmRecord;
 use sandyard_api::{Environment, GoldenImage, Reason, Workspace, annotations};
 use sandyard_providers::Source;
+
+pub use promotion::{Hold, awaited_copy, hold_on};
 
 use self::revision::Progress;
 use self::target::Target;
@@ -26,7 +32,9 @@ pub fn revisions(golden: &GoldenImage) -> impl Iterator<Item = &Revision> {
 }
 
 pub fn records(golden: &GoldenImage) -> impl Iterator<Item = &VmRecord> {
-    revisions(golden).flat_map(|revision| revision.trial.iter().chain([&revision.builder]))
+    revisions(golden)
+        .flat_map(|revision| &revision.disks)
+        .flat_map(|disk| disk.trial.iter().chain([&disk.builder]))
 }
 
 /// `None` until the builder has passed the barrier.
@@ -43,8 +51,7 @@ pub fn environments(cx: &Context, golden: &GoldenImage) -> Vec<Arc<Environment>>
 
 /// The Workspaces that were forked from any of its revisions.
 pub fn forks(cx: &Context, golden: &GoldenImage) -> Vec<Arc<Workspace>> {
-    let snapshots: Vec<_> =
-        revisions(golden).filter_map(|revision| revision.builder.snapshot.as_ref()).collect();
+    let snapshots: Vec<_> = records(golden).filter_map(|record| record.snapshot.as_ref()).collect();
     cx.workspaces.filter(|workspace| {
         workspace.ns() == golden.ns() && origin(workspace).is_some_and(|id| snapshots.contains(&id))
     })
@@ -60,9 +67,8 @@ fn revisions_in_use(cx: &Context, golden: &GoldenImage) -> HashSet<u32> {
     let forks = forks(cx, golden);
     let environments = if golden.is_deleting() { Vec::new() } else { environments(cx, golden) };
     let origins: HashSet<_> = forks.iter().filter_map(|fork| origin(fork)).collect();
-    let forked = revisions(golden).filter(|revision| {
-        revision.builder.snapshot.as_ref().is_some_and(|id| origins.contains(id))
-    });
+    let forked =
+        revisions(golden).filter(|revision| origins.iter().any(|id| revision.has_snapshot(id)));
     let pinned = environments.iter().filter_map(|environment| environment.spec.golden()?.revision);
     let offered =
         environments.iter().filter_map(|environment| environment.status.as_ref()?.revision);
@@ -113,14 +119,11 @@ impl Kind for GoldenImage {
         }
 
         let waited = machine::waited(status.operation.as_ref(), now);
-        let retry_at = status
-            .failure
-            .as_ref()
-            .and_then(|failure| failure.retry_at)
-            .filter(|retry_at| *retry_at > planned_at);
-        let wishes = progress.iter().map(|progress| progress.outcome.next(waited));
+        let retry_at = status.failure.as_ref().and_then(|failure| failure.retry_at);
+        let times = retry_at.into_iter().chain(status.next_rebuild).filter(|at| *at > planned_at);
+        let wishes = progress.iter().map(|progress| progress.next(waited));
         Ok(wishes
-            .chain(retry_at.map(Next::At))
+            .chain(times.map(Next::At))
             .chain((!is_stored).then_some(Next::Now))
             .min()
             .unwrap_or(Next::OnChange))
@@ -151,6 +154,10 @@ async fn advance_all(
         // Once the failure is stored, the next pass stops the revision's VMs.
         *outcome = Outcome::Commit;
         match wanted.filter(|(_, wanted)| wanted == number) {
+            // Another attempt would stop someone's workspace again, so it has to be asked for.
+            Some((target, _)) if golden.spec.source.workspace_ref.is_some() => {
+                status.failure = Some(retry::failure(fault, target.inputs.clone()));
+            }
             Some((target, _)) => {
                 status.failure = Some(retry::failure_to_retry(
                     fault,

@@ -5,17 +5,17 @@ use std::collections::HashSet;
 use jiff::Timestamp;
 use sandyard_api::conditions::Verdict;
 use sandyard_api::golden::{GoldenImageStatus, Revision, RevisionPhase as Phase};
-use sandyard_api::record::{Standing, VmRecord};
+use sandyard_api::record::Standing;
 use sandyard_api::{GoldenImage, Reason, annotations};
-use sandyard_providers::{Role, State};
 
+use super::take_back::take_back;
 use super::target::Target;
 use crate::cluster::Stored;
-use crate::retry;
+use crate::{retry, schedule};
 
 const DEFAULT_HISTORY_LIMIT: u32 = 2;
 
-/// Returns why a build that is due cannot begin, if one cannot.
+/// Returns why a build that is due cannot begin, or why it cannot be known when one is.
 pub fn plan(
     status: &mut GoldenImageStatus,
     golden: &GoldenImage,
@@ -33,15 +33,27 @@ pub fn plan(
         }
     }
     let target = target.as_ref().ok().filter(|_| !golden.is_deleting())?;
-    let blocked = if is_build_due(status, golden, target, now) {
+    let is_scheduled = next_rebuild(status, golden).is_ok_and(|at| at.is_some_and(|at| at <= now));
+    let blocked = if is_build_due(status, golden, target, is_scheduled, now) {
         begin_build(status, golden, target, now).err()
     } else {
         None
     };
+    let next = next_rebuild(status, golden);
+    status.next_rebuild = next.clone().unwrap_or_default();
     status.handled.retry =
         golden.annotation(annotations::RETRY).or(status.handled.retry.as_ref()).cloned();
     collect(status, golden, target, in_use);
-    blocked
+    blocked.or(next.err())
+}
+
+/// Counted from the newest revision, so that times missed meanwhile make one build between them.
+fn next_rebuild(
+    status: &GoldenImageStatus,
+    golden: &GoldenImage,
+) -> Result<Option<Timestamp>, Verdict> {
+    let last = status.revisions.last().map_or(golden.created(), |revision| revision.started_at);
+    golden.spec.rebuild_schedule.as_ref().map(|it| schedule::next_after(it, last)).transpose()
 }
 
 /// The newest revision that is, or was to be, what the spec asks for.
@@ -56,49 +68,14 @@ pub fn is_up_to_date(status: &GoldenImageStatus, target: &Target) -> bool {
     latest(status, target).is_some_and(|latest| Some(latest) == status.published().next())
 }
 
-/// Enters the goldens that an earlier object of this name left. None is forked before it has been
-/// through the barrier and a trial again.
-fn take_back(
-    status: &mut GoldenImageStatus,
-    golden: &GoldenImage,
-    target: &Target,
-    now: Timestamp,
-) {
-    let record = |role, number| {
-        let entry =
-            target.listed.iter().find(|entry| (entry.role, entry.number) == (role, number))?;
-        let (id, standing) = (Some(entry.id.clone()), Some(Standing::TakenBack));
-        Some(VmRecord { id, standing, since: Some(now), ..target.wanted.empty_record() })
-    };
-    for builder in target.listed.iter().filter(|entry| entry.role == Role::Golden) {
-        let recipe = builder.recipe.clone().unwrap_or_default();
-        // A build that was cut short can go on only if we still have its steps.
-        let viable = builder.state == State::Stopped || recipe == target.wanted.recipe;
-        status.revisions.push(Revision {
-            number: builder.number,
-            phase: if viable { Phase::Building } else { Phase::Failed },
-            recipe,
-            started_at: now,
-            verified_at: None,
-            builder: record(Role::Golden, builder.number).unwrap_or_default(),
-            trial: record(Role::Trial, builder.number),
-        });
-    }
-    status.revisions.sort_by_key(|revision| revision.number);
-    status.latest_revision = target.listed.iter().map(|entry| entry.number).max();
-    // It was meant for the earlier object.
-    status.handled.rebuild = golden.annotation(annotations::REBUILD).cloned();
-}
-
 fn discard(revision: &mut Revision, now: Timestamp) {
     // The edit that ends a build also fails the write that would have told of an unanswered create.
     if revision.phase.is_under_way() {
-        for record in revision
-            .trial
+        let records = revision
+            .disks
             .iter_mut()
-            .chain([&mut revision.builder])
-            .filter(|record| record.id.is_none())
-        {
+            .flat_map(|disk| disk.trial.iter_mut().chain([&mut disk.builder]));
+        for record in records.filter(|record| record.id.is_none()) {
             record.unanswered_create = Some(now);
         }
     }
@@ -110,13 +87,13 @@ fn is_superseded(
     golden: &GoldenImage,
     target: &Result<Target, Verdict>,
 ) -> bool {
-    let is_our_build =
-        revision.phase.is_under_way() && revision.builder.standing != Some(Standing::TakenBack);
+    let is_our_build = revision.phase.is_under_way()
+        && revision.builders().any(|it| it.standing != Some(Standing::TakenBack));
     is_our_build
         && match target {
             Ok(target) => !target.wanted.is_met_by(revision),
             Err(verdict) if verdict.reason == Reason::NamespaceNotAllowed => true,
-            Err(_) => revision.builder.provider != golden.spec.provider_ref.name,
+            Err(_) => revision.builders().any(|it| it.provider != golden.spec.provider_ref.name),
         }
 }
 
@@ -124,6 +101,7 @@ fn is_build_due(
     status: &GoldenImageStatus,
     golden: &GoldenImage,
     target: &Target,
+    is_scheduled: bool,
     now: Timestamp,
 ) -> bool {
     let asked = golden
@@ -132,11 +110,13 @@ fn is_build_due(
     match latest(status, target).map(|revision| revision.phase) {
         Some(phase) if phase.is_under_way() => false,
         _ if asked => true,
-        Some(Phase::Failed) => status
-            .failure
-            .as_ref()
-            .is_none_or(|failure| retry::held_until(failure, &target.inputs, now).is_none()),
-        _ => !is_up_to_date(status, target),
+        Some(Phase::Failed) => {
+            status.failure.as_ref().is_none_or(|failure| match failure.retry_at {
+                Some(_) => retry::held_until(failure, &target.inputs, now).is_none(),
+                None => is_scheduled || failure.inputs != target.inputs,
+            })
+        }
+        _ => is_scheduled || !is_up_to_date(status, target),
     }
 }
 
@@ -155,7 +135,9 @@ fn begin_build(
     target.blocked.clone().map_or(Ok(()), Err)?;
     // An attempt that got no VM, as for a missing image, gives its number to the next.
     let is_blank = |last: &mut Revision| {
-        last.phase == Phase::Failed && !last.builder.is_binding() && last.builder.barrier.is_none()
+        last.phase == Phase::Failed
+            && !last.tainted
+            && last.builders().all(|it| !it.is_binding() && it.barrier.is_none())
     };
     let number = status
         .revisions
@@ -164,15 +146,7 @@ fn begin_build(
     status.latest_revision = status.latest_revision.max(Some(number));
     status.handled.rebuild =
         golden.annotation(annotations::REBUILD).or(status.handled.rebuild.as_ref()).cloned();
-    status.revisions.push(Revision {
-        number,
-        phase: Phase::Building,
-        recipe: target.wanted.recipe.clone(),
-        started_at: now,
-        verified_at: None,
-        builder: target.wanted.empty_record(),
-        trial: None,
-    });
+    status.revisions.push(target.wanted.revision(number, now));
     Ok(())
 }
 

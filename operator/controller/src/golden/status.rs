@@ -63,7 +63,10 @@ pub fn summarize(
         (Err(verdict), ..) if verdict.reason == Reason::ProviderRemoved => {
             (Phase::Archived, verdict.clone())
         }
-        (Err(verdict), ..) | (_, Some(verdict), _) => (at_rest, verdict.clone()),
+        (Err(verdict), ..)
+        | (_, Some(verdict), None | Some(RevisionPhase::Ready | RevisionPhase::Failed)) => {
+            (at_rest, verdict.clone())
+        }
         (_, _, Some(RevisionPhase::Building)) => {
             working(Phase::Building, Reason::Building, "Building")
         }
@@ -94,12 +97,12 @@ fn failed(status: &GoldenImageStatus) -> Verdict {
     let reason =
         failure.and_then(|failure| failure.reason.parse().ok()).unwrap_or(Reason::Interrupted);
     let cause = failure.map(|failure| failure.message.as_str()).unwrap_or_default();
-    match status.current_revision {
-        Some(current) => {
-            Verdict::new(reason, format!("{cause} Revision {current} goes on serving."))
-        }
-        None => Verdict::new(reason, cause),
-    }
+    let again = match failure.and_then(|failure| failure.retry_at) {
+        Some(_) => "It will be built again.",
+        None => "To promote again, annotate with sandyard.dev/retry.",
+    };
+    let serving = status.current_revision.map(|it| format!(" Revision {it} goes on serving."));
+    Verdict::new(reason, format!("{cause} {again}{}", serving.unwrap_or_default()))
 }
 
 fn deleting(outcome: &Outcome) -> Verdict {

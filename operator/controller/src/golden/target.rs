@@ -2,13 +2,15 @@
 
 use std::time::Duration;
 
+use jiff::Timestamp;
 use sandyard_api::conditions::Verdict;
-use sandyard_api::golden::{Build, Revision};
+use sandyard_api::golden::{Build, Disk, Revision, RevisionPhase};
 use sandyard_api::record::VmRecord;
 use sandyard_api::units;
-use sandyard_api::{GoldenImage, Reason};
-use sandyard_providers::{Role, Source};
+use sandyard_api::{GoldenImage, Reason, annotations};
+use sandyard_providers::{Network, Role, Source};
 
+use super::promotion;
 use crate::bootstrap::BootSpec;
 use crate::cluster::Stored;
 use crate::context::Context;
@@ -38,13 +40,36 @@ pub struct Wanted {
     pub recipe: String,
     pub provider: String,
     pub account: String,
+    /// One for each disk. `None` is wherever the Provider, or the promoted Workspace, is.
+    pub regions: Vec<Option<String>>,
+    pub promoted_from: Option<String>,
 }
 
 impl Wanted {
     pub fn is_met_by(&self, revision: &Revision) -> bool {
         revision.recipe == self.recipe
-            && revision.builder.provider == self.provider
-            && revision.builder.account == self.account
+            && revision
+                .builders()
+                .all(|it| (&it.provider, &it.account) == (&self.provider, &self.account))
+    }
+
+    pub fn revision(&self, number: u32, now: Timestamp) -> Revision {
+        let disk = |region: &Option<String>| Disk {
+            region: region.clone(),
+            builder: self.empty_record(),
+            ..Disk::default()
+        };
+        Revision {
+            number,
+            phase: RevisionPhase::Building,
+            recipe: self.recipe.clone(),
+            started_at: now,
+            published_at: None,
+            promoted_from: self.promoted_from.clone(),
+            provenance: None,
+            tainted: false,
+            disks: self.regions.iter().map(disk).collect(),
+        }
     }
 
     pub fn empty_record(&self) -> VmRecord {
@@ -57,7 +82,13 @@ impl Wanted {
 }
 
 pub fn timeout(golden: &GoldenImage) -> Duration {
-    golden.spec.source.build.timeout.as_ref().map_or(DEFAULT_TIMEOUT, units::Duration::get)
+    golden
+        .spec
+        .source
+        .build
+        .as_ref()
+        .and_then(|build| build.timeout.as_ref())
+        .map_or(DEFAULT_TIMEOUT, units::Duration::get)
 }
 
 impl Target {
@@ -75,35 +106,62 @@ impl Target {
             return Err(Verdict::new(Reason::Unsupported, message));
         }
 
-        let build = &golden.spec.source.build;
+        let spec = &golden.spec;
+        let build = spec.source.build.clone().unwrap_or_default();
         let image = build.image.as_ref().map(|image| provider.spec.resolve_image(image).to_owned());
         let size = machine::size(build.resources.as_ref());
+        let promoted_from = spec.source.workspace_ref.as_ref().map(|source| source.name.clone());
         // The image and size count as they resolve, not as they are spelt, and the timeout not at all.
-        let rest = Build { image: None, resources: None, timeout: None, ..build.clone() };
-        let recipe =
-            fingerprint(&(&image, size.millicpus, size.memory_bytes, rest, &golden.spec.checks));
+        let recipe = fingerprint(&(
+            (&image, size.millicpus, size.memory_bytes),
+            Build { image: None, resources: None, timeout: None, ..build },
+            (&promoted_from, &spec.checks, &spec.scrub, &spec.keep, &spec.regions),
+        ));
         let blueprint = Blueprint {
             source: Source::Image(image),
             size,
+            region: None,
             lease: timeout(golden) + LEASE_MARGIN,
             recipe: Some(recipe.clone()),
         };
+        let regions = match &spec.regions[..] {
+            [] => vec![None],
+            named => named.iter().map(|region| Some(region.0.clone())).collect(),
+        };
+        let wanted = Wanted {
+            recipe,
+            provider: name.clone(),
+            account: account.id.clone(),
+            regions,
+            promoted_from,
+        };
 
         let identity = Identity::new(golden, Role::Golden, 0);
-        let config = BootSpec::of_build(golden).fingerprints(cx);
-        let launch = identity.launch(&account, &blueprint);
-        let boot_inputs = config.as_ref().ok().map(|config| &config.while_booting);
+        let (inputs, obstacle) = match &wanted.promoted_from {
+            Some(source) => (
+                fingerprint(&(&wanted.recipe, golden.annotation(annotations::RETRY))),
+                promotion::source_vm(source, promotion::source(cx, golden).as_deref(), &wanted)
+                    .err(),
+            ),
+            None => {
+                let config = BootSpec::of_builder(golden, None).fingerprints(cx);
+                let refusal = wanted.regions.iter().find_map(|region| {
+                    let blueprint = Blueprint { region: region.clone(), ..blueprint.clone() };
+                    identity.launch(&account, &blueprint, Network::default()).err()
+                });
+                let boot = config.as_ref().ok().map(|config| &config.while_booting);
+                let at = (provider.uid_str(), provider.generation());
+                (
+                    fingerprint(&(&wanted.recipe, timeout(golden), at, boot)),
+                    refusal.or(config.err()),
+                )
+            }
+        };
         Ok(Self {
-            inputs: fingerprint(&(
-                &recipe,
-                &build.timeout,
-                provider.uid_str(),
-                provider.generation(),
-                boot_inputs,
-            )),
-            blocked: provider::takes_new_vms(&provider).err().or(launch.err()).or(config.err()),
+            inputs,
+            blocked: provider::takes_new_vms(&provider).err().or(obstacle),
             listed: account.inventory.owned_by(&identity.owner()),
-            wanted: Wanted { recipe, provider: name.clone(), account: account.id.clone() },
+            wanted,
             blueprint,
         })
     }

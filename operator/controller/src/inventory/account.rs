@@ -42,12 +42,21 @@ impl Settings {
 
 impl Account {
     pub fn capabilities(&self) -> Vec<Capability> {
-        let sandyard_providers::Capabilities { snapshots, leases, stable_url } =
-            self.vendor.capabilities();
+        let sandyard_providers::Capabilities {
+            snapshots,
+            leases,
+            stable_url,
+            regions,
+            egress_lists,
+            brokering,
+        } = self.vendor.capabilities();
         let all = [
             (snapshots, Capability::Snapshots),
             (leases, Capability::Leases),
             (stable_url, Capability::StableUrl),
+            (regions, Capability::Regions),
+            (egress_lists, Capability::EgressLists),
+            (brokering, Capability::Brokering),
         ];
         all.into_iter().filter_map(|(has, capability)| has.then_some(capability)).collect()
     }

@@ -47,12 +47,20 @@ pub struct Entry {
     pub id: String,
     pub role: Role,
     pub number: u32,
-    /// The fingerprint of a golden's recipe.
-    pub recipe: Option<String>,
+    /// Only for a golden or a trial, since there may be thousands of workspaces.
+    pub marks: Option<Box<Marks>>,
     pub state: State,
     /// The boot's id or, where a list gives none, the address that changes with it.
     pub boot_or_url: Option<String>,
     pub lease_ends: Option<Timestamp>,
+}
+
+/// What a rebuilt cluster knows a golden again by.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Marks {
+    /// For a builder, the fingerprint of its recipe.
+    pub origin: Option<String>,
+    pub region: Option<String>,
 }
 
 impl Entry {
@@ -61,7 +69,9 @@ impl Entry {
             id: vm.id.clone(),
             role: tags.role,
             number: tags.number,
-            recipe: tags.origin.as_ref().filter(|_| tags.role == Role::Golden).cloned(),
+            marks: (tags.role != Role::Workspace).then(|| {
+                Box::new(Marks { origin: tags.origin.clone(), region: vm.region.clone() })
+            }),
             state: vm.state,
             boot_or_url: vm.boot.as_ref().or(vm.url()).cloned(),
             lease_ends: vm.lease_ends,

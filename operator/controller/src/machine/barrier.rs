@@ -10,11 +10,12 @@ use super::decide::{Effect, Goal, Look, Read, Step, fail, settled, wait};
 use super::{Activity, explain};
 
 /// Noted before the stop and never again: after a crash, the new snapshot could pass for the old.
-pub fn raise(vm: &Vm, previous_snapshot: Option<String>, now: Timestamp) -> Step {
+pub fn raise(goal: &Goal, vm: &Vm, previous_snapshot: Option<String>, now: Timestamp) -> Step {
     Step::RaiseBarrier(Barrier {
         boot: vm.boot.clone().unwrap_or_default(),
         previous_snapshot,
-        since: now,
+        // Another replica's clock may have set the one.
+        since: now.max(goal.wanted_since),
     })
 }
 

@@ -42,6 +42,7 @@ pub struct Seen {
     /// How long nobody has used it, which is zero while someone does.
     pub idle: Option<Duration>,
     pub gate_is_shut: Option<bool>,
+    pub provenance_read: bool,
     pub snapshot: Look<Snapshot>,
     pub renewal_tried: bool,
     pub delete_sent: bool,
@@ -83,6 +84,7 @@ pub enum Read {
     Report,
     Activity,
     Gate,
+    Provenance,
     Snapshot,
 }
 
@@ -93,6 +95,7 @@ pub enum Effect {
     Stop,
     Delete,
     Renew,
+    SetNetwork,
     StartAgent,
     Configure,
 }
@@ -125,9 +128,13 @@ fn is_at_rest(goal: &Goal, record: &VmRecord, listed: &Entry, now: Timestamp) ->
         Aim::Serve => {
             let due =
                 record.restart.is_some() || idle::is_due(goal, record, listed.lease_ends, now);
-            running && record.booted && holds_config(goal, record) && !due
+            running
+                && record.booted
+                && holds_config(goal, record)
+                && !needs_network(goal, record)
+                && !due
         }
-        Aim::Seal => stopped && record.snapshot.is_some(),
+        Aim::Seal | Aim::Capture => stopped && record.snapshot.is_some(),
         Aim::Stop => stopped,
         Aim::Watch => running || stopped,
         Aim::Prove | Aim::Gone => false,
@@ -152,7 +159,7 @@ fn without_vm(goal: &Goal, record: &VmRecord, seen: &Seen, now: Timestamp) -> St
         Aim::Seal if record.snapshot.is_some() => fail(explain::golden_lost()),
         Aim::Seal if record.id.is_some() => fail(explain::interrupted()),
         _ if holds_work => fail(explain::vm_lost("The VM is gone from the vendor")),
-        Aim::Stop | Aim::Watch => settled(),
+        Aim::Stop | Aim::Capture | Aim::Watch => settled(),
         Aim::Serve | Aim::Prove | Aim::Seal => Step::Act(Effect::Create),
     }
 }
@@ -166,12 +173,20 @@ fn create_may_land(goal: &Goal, record: &VmRecord, now: Timestamp) -> bool {
 }
 
 fn with_vm(goal: &Goal, record: &VmRecord, seen: &Seen, vm: &Vm, now: Timestamp) -> Step {
-    if let (Aim::Seal, Some(barrier)) = (goal.aim, &record.barrier) {
+    // A golden has one boot. A workspace that was started meanwhile is simply captured anew.
+    if let Some(barrier) = record.barrier.as_ref().filter(|barrier| {
+        goal.aim == Aim::Seal
+            || (goal.aim == Aim::Capture && vm.boot.as_ref() == Some(&barrier.boot))
+    }) {
         return barrier::decide(goal, record, barrier, vm, &seen.snapshot, now);
     }
     match (goal.aim, vm.state) {
         (Aim::Gone, _) => Step::Act(Effect::Delete),
         (_, State::Starting | State::Unknown) => wait(Activity::Starting),
+        (Aim::Capture, State::Running | State::Paused) => {
+            barrier::raise(goal, vm, vm.snapshot.clone(), now)
+        }
+        (Aim::Capture, State::Stopping | State::Stopped) => barrier::raise(goal, vm, None, now),
         (_, State::Stopping) => wait(Activity::Stopping),
         (Aim::Stop, State::Running | State::Paused) => Step::Act(Effect::Stop),
         (Aim::Watch, State::Running) if seen.agent == Look::NotYet => Step::Read(Read::Agent),
@@ -181,7 +196,7 @@ fn with_vm(goal: &Goal, record: &VmRecord, seen: &Seen, vm: &Vm, now: Timestamp)
         }
         // A golden that an earlier object left. Its trial will tell whether its build had finished.
         (Aim::Seal, State::Stopped) if record.standing == Some(Standing::TakenBack) => {
-            barrier::raise(vm, None, now)
+            barrier::raise(goal, vm, None, now)
         }
         (Aim::Seal, State::Stopped) => fail(explain::interrupted()),
         (Aim::Serve | Aim::Prove | Aim::Seal, State::Stopped | State::Paused) => {
@@ -201,12 +216,16 @@ fn while_running(goal: &Goal, record: &VmRecord, seen: &Seen, vm: &Vm, now: Time
     if let Some(step) = idle::step(goal, record, seen, vm.lease_ends, now) {
         return step;
     }
+    if needs_network(goal, record) {
+        return Step::Act(Effect::SetNetwork);
+    }
     match check_origin(record, seen, vm).or_else(|| boot(goal, record, seen)) {
         Some(step) => step,
         None => match (goal.aim, seen.gate_is_shut) {
-            (Aim::Seal, _) => barrier::raise(vm, vm.snapshot.clone(), now),
+            (Aim::Seal, _) => barrier::raise(goal, vm, vm.snapshot.clone(), now),
             (Aim::Prove, None) => Step::Read(Read::Gate),
             (Aim::Prove, Some(false)) => fail(explain::gate_open()),
+            (Aim::Prove, Some(true)) if !seen.provenance_read => Step::Read(Read::Provenance),
             _ => settle(goal, record, vm.lease_ends, now),
         },
     }
@@ -252,6 +271,10 @@ pub fn wanted_config<'a>(goal: &'a Goal, record: &VmRecord) -> Option<&'a String
 
 fn holds_config(goal: &Goal, record: &VmRecord) -> bool {
     record.config.is_some() && record.config.as_ref() == wanted_config(goal, record)
+}
+
+fn needs_network(goal: &Goal, record: &VmRecord) -> bool {
+    goal.config.as_ref().is_ok_and(|config| config.network != record.network)
 }
 
 /// Turns a run that ends in yet more waiting into a failure, if the boot has had its time.

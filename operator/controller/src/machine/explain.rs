@@ -29,7 +29,9 @@ pub fn vendor_trouble(provider: &str, error: &Error) -> Verdict {
         ErrorKind::SnapshotNotFound => {
             (Reason::SnapshotNotFound, "Annotate the GoldenImage with sandyard.dev/rebuild.")
         }
-        ErrorKind::SnapshotFailed => (Reason::SnapshotFailed, "The build will be tried again."),
+        ErrorKind::SnapshotFailed => {
+            (Reason::SnapshotFailed, "See the vendor's logs if it happens again.")
+        }
         ErrorKind::Unsupported => {
             (Reason::Unsupported, "Change the spec to what the vendor allows.")
         }
@@ -93,18 +95,19 @@ pub fn boot_failed(aim: Aim, failure: &Failure) -> Fault {
             Reason::StepFailed,
             format!("Step {step:?} {cause}. Mend it, or annotate with sandyard.dev/retry."),
         ),
+        (Stage::Scrub, _) => (
+            Reason::ScrubFailed,
+            format!("The scrub failed: {cause}. Remove that path first, or correct scrub."),
+        ),
         (Stage::Seal, _) => (
             Reason::SecretOnDisk,
             format!(
-                "The disk cannot be shared: {cause}. Have the steps remove it, or use a ConfigMap if it is no secret."
+                "The disk cannot be shared: {cause}. Remove the file or list it under scrub, or use a ConfigMap if it is no secret."
             ),
         ),
-        (Stage::VerifySeal, _) => (
-            Reason::WrongSnapshot,
-            format!(
-                "The trial fork lacks the finished build: {cause}. The build will be tried again."
-            ),
-        ),
+        (Stage::VerifySeal, _) => {
+            (Reason::WrongSnapshot, format!("The trial fork lacks the finished build: {cause}."))
+        }
     };
     Fault {
         step: Some(step.to_owned()),
@@ -119,14 +122,11 @@ pub fn vm_lost(cause: &str) -> Fault {
 }
 
 pub fn golden_lost() -> Fault {
-    Fault::new(Reason::VmLost, "The golden is gone from the vendor. It will be built again.")
+    Fault::new(Reason::VmLost, "The golden is gone from the vendor.")
 }
 
 pub fn golden_woken() -> Fault {
-    Fault::new(
-        Reason::VmLost,
-        "The golden was started at the vendor, which replaces its snapshot. It will be built again.",
-    )
+    Fault::new(Reason::VmLost, "The golden was started at the vendor, which replaces its snapshot.")
 }
 
 pub fn name_taken() -> Fault {
@@ -135,16 +135,12 @@ pub fn name_taken() -> Fault {
 }
 
 pub fn interrupted() -> Fault {
-    Fault::new(
-        Reason::Interrupted,
-        "The builder was stopped or deleted before it had finished. The build will be tried again.",
-    )
+    Fault::new(Reason::Interrupted, "The builder was stopped or deleted before it had finished.")
 }
 
 pub fn wrong_snapshot(expected: &str) -> Fault {
-    let message = format!(
-        "The vendor did not fork from snapshot {expected}, so the VM is not used. It will be tried again."
-    );
+    let message =
+        format!("The vendor did not fork from snapshot {expected}, so the VM is not used.");
     Fault::new(Reason::WrongSnapshot, message)
 }
 
@@ -166,7 +162,7 @@ pub fn timed_out(activity: &Activity, limit: Duration) -> Fault {
 }
 
 pub fn snapshot_timed_out(limit: Duration) -> Fault {
-    let cure = "The build will be tried again; a large disk may need a longer --snapshot-timeout.";
+    let cure = "A large disk may need a longer --snapshot-timeout.";
     Fault::new(
         Reason::SnapshotFailed,
         format!("No stop snapshot appeared within {}. {cure}", format_duration(limit)),

@@ -22,7 +22,7 @@ use sandyard_api::conditions::Verdict;
 use sandyard_api::record::Operation;
 
 pub use drive::{Driver, Notice};
-pub use explain::vendor_trouble;
+pub use explain::{clause, vendor_trouble};
 pub use idle::{OnDemand, sleeps_at};
 pub use subject::{Blueprint, Identity, Subject, size};
 
@@ -39,6 +39,8 @@ pub enum Aim {
     Prove,
     /// Booted, then stopped, with a snapshot that has passed the barrier.
     Seal,
+    /// Stopped as it is, with a snapshot that has passed the barrier. If it ran, it is to run again.
+    Capture,
     /// Stopped, if it exists at all.
     Stop,
     /// Observed and left alone.
@@ -136,6 +138,7 @@ pub enum Activity {
     StartingAgent,
     Running(String),
     Renewing,
+    SettingNetwork,
     Stopping,
     Snapshotting,
     Deleting,
@@ -149,7 +152,7 @@ impl Activity {
         const SOONEST: Duration = Duration::from_millis(150);
         match self {
             // A whole release waits on the barrier, and there are few of them.
-            Self::Snapshotting => (waited / 15).clamp(SOONEST, Duration::from_secs(2)),
+            Self::Snapshotting => (waited / 30).clamp(SOONEST, Duration::from_secs(2)),
             _ => (waited / 5).clamp(SOONEST, Duration::from_secs(5)),
         }
     }
@@ -165,6 +168,7 @@ impl fmt::Display for Activity {
             Self::StartingAgent => "Starting the agent",
             Self::Running(step) => return write!(f, "Running {step:?}"),
             Self::Renewing => "Renewing the VM's lease",
+            Self::SettingNetwork => "Setting the firewall's rules",
             Self::Stopping => "Stopping the VM",
             Self::Snapshotting => "Waiting for the stop snapshot",
             Self::Deleting => "Deleting the VM",

@@ -7,7 +7,7 @@ use sandyard_api::common::Resources;
 use sandyard_api::conditions::Verdict;
 use sandyard_api::units::Quantity;
 use sandyard_protocol::launch::{PORT, PREVIEW_PORTS};
-use sandyard_providers::{Launch, Role, Size, Source, Tags};
+use sandyard_providers::{Launch, Network, Role, Size, Source, Tags};
 
 use super::{Aim, OnDemand, vendor_trouble};
 use crate::bootstrap::BootSpec;
@@ -24,7 +24,7 @@ pub struct Subject<'a> {
     /// These two are needed only to create and to boot. A VM can be stopped or deleted without them.
     pub blueprint: Result<Blueprint, Verdict>,
     pub boot: Result<BootSpec<'a>, Verdict>,
-    /// From when the owner may have been sending creates.
+    /// From when the owner has had this aim, and so may have been sending creates.
     pub wanted_since: Timestamp,
     /// How long a boot may take.
     pub time_limit: Option<Duration>,
@@ -38,11 +38,20 @@ pub struct Identity<'a> {
     pub uid: &'a str,
     pub role: Role,
     pub number: u32,
+    /// Tells the VMs of one revision apart.
+    pub region: Option<&'a str>,
 }
 
 impl<'a> Identity<'a> {
     pub fn new(owner: &'a impl Stored, role: Role, number: u32) -> Self {
-        Self { namespace: owner.ns(), name: owner.name_str(), uid: owner.uid_str(), role, number }
+        Self {
+            namespace: owner.ns(),
+            name: owner.name_str(),
+            uid: owner.uid_str(),
+            role,
+            number,
+            region: None,
+        }
     }
 
     pub fn owner(&self) -> Owner {
@@ -56,7 +65,7 @@ impl<'a> Identity<'a> {
             Role::Golden => "golden",
             Role::Trial => "trial",
         };
-        format!("{prefix}-{}", fingerprint(&(self.uid, self.number)))
+        format!("{prefix}-{}", fingerprint(&(self.uid, self.number, self.region)))
     }
 
     pub fn is_named_by(&self, tags: &Tags, account: &Account) -> bool {
@@ -65,10 +74,15 @@ impl<'a> Identity<'a> {
     }
 
     /// Fails, with no call, if the vendor cannot make such a VM.
-    pub fn launch(&self, account: &Account, blueprint: &Blueprint) -> Result<Launch, Verdict> {
+    pub fn launch(
+        &self,
+        account: &Account,
+        blueprint: &Blueprint,
+        network: Network,
+    ) -> Result<Launch, Verdict> {
         let origin = match &blueprint.source {
             Source::Fork { snapshot, .. } => Some(snapshot.clone()),
-            Source::Image(_) => blueprint.recipe.clone(),
+            Source::Image(_) | Source::Copy { .. } => blueprint.recipe.clone(),
         };
         let launch = Launch {
             name: self.vm_name(),
@@ -82,6 +96,8 @@ impl<'a> Identity<'a> {
             },
             source: blueprint.source.clone(),
             size: blueprint.size,
+            region: blueprint.region.clone(),
+            network,
             ports: match self.role {
                 Role::Workspace | Role::Trial => [&[PORT][..], &PREVIEW_PORTS].concat(),
                 Role::Golden => vec![PORT],
@@ -100,6 +116,7 @@ impl<'a> Identity<'a> {
 pub struct Blueprint {
     pub source: Source,
     pub size: Size,
+    pub region: Option<String>,
     pub lease: Duration,
     /// For a builder, the fingerprint by which a rebuilt cluster knows its golden again.
     pub recipe: Option<String>,

@@ -18,7 +18,8 @@ use crate::bootstrap::Fingerprints;
 use crate::inventory::Entry;
 
 const NOW: Timestamp = Timestamp::constant(1_000_000, 0);
-const AIMS: [Aim; 6] = [Aim::Serve, Aim::Prove, Aim::Seal, Aim::Stop, Aim::Watch, Aim::Gone];
+const AIMS: [Aim; 7] =
+    [Aim::Serve, Aim::Prove, Aim::Seal, Aim::Capture, Aim::Stop, Aim::Watch, Aim::Gone];
 const STATES: [State; 6] = [
     State::Starting,
     State::Running,
@@ -32,7 +33,11 @@ fn goal(aim: Aim) -> Goal {
     Goal {
         aim,
         on_demand: None,
-        config: Ok(Fingerprints { while_booting: "booting".into(), once_booted: "booted".into() }),
+        config: Ok(Fingerprints {
+            while_booting: "booting".into(),
+            once_booted: "booted".into(),
+            network: None,
+        }),
         time_limit: None,
         snapshot_timeout: Duration::from_mins(3),
         wanted_since: NOW,

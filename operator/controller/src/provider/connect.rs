@@ -3,12 +3,14 @@
 use std::sync::Arc;
 
 use sandyard_api::conditions::Verdict;
+use sandyard_api::provider::SecretKeyReference;
 use sandyard_api::{Provider, Reason};
 use sandyard_providers::Connection;
 use secrecy::{ExposeSecret, SecretString};
 use tokio::sync::RwLock;
 
 use crate::bootstrap::Store;
+use crate::broker;
 use crate::cluster::Stored;
 use crate::context::Context;
 use crate::inventory::{self, Account, Settings};
@@ -17,6 +19,7 @@ use crate::machine::vendor_trouble;
 /// On failure an earlier connection stays in use. So when a whole folder is deleted, key and all,
 /// the VMs can still be deleted.
 pub async fn connect(cx: &Arc<Context>, provider: &Provider) -> Result<Arc<Account>, Verdict> {
+    broker::refresh(cx, provider).await?;
     let (name, settings) = (provider.name_str(), settings(cx, provider)?);
     let limit = provider.spec.limits.as_ref().and_then(|limits| limits.requests_per_minute);
     let budget = cx.accounts.budget(name, &settings, limit);
@@ -28,7 +31,10 @@ pub async fn connect(cx: &Arc<Context>, provider: &Provider) -> Result<Arc<Accou
     let connection = Connection {
         installation: settings.installation.clone(),
         endpoint: settings.endpoint.clone(),
-        key: key(cx, provider).await?,
+        key: match &provider.spec.credentials_secret_ref {
+            Some(reference) => Some(read_key(cx, reference).await?),
+            None => None,
+        },
         budget: budget.clone(),
     };
     let vendor =
@@ -71,12 +77,14 @@ fn settings(cx: &Context, provider: &Provider) -> Result<Settings, Verdict> {
     })
 }
 
-async fn key(cx: &Context, provider: &Provider) -> Result<Option<SecretString>, Verdict> {
-    let Some(reference) = &provider.spec.credentials_secret_ref else { return Ok(None) };
+pub async fn read_key(
+    cx: &Context,
+    reference: &SecretKeyReference,
+) -> Result<SecretString, Verdict> {
     let (namespace, name) = (&cx.options.namespace, &reference.name);
     let secret = Store::Secret
         .read(cx, namespace, name)
         .await?
         .ok_or_else(|| Store::Secret.missing(namespace, name))?;
-    Ok(Some(secret.text(&reference.key)?.expose_secret().trim().into()))
+    Ok(secret.text(&reference.key)?.expose_secret().trim().into())
 }

@@ -6,11 +6,13 @@ mod retire;
 
 use kube::{Api, Client};
 use sandyard_api::conditions::Verdict;
+use sandyard_api::network::KEYS_USABLE;
 use sandyard_api::provider::{ProviderPhase, ProviderStatus, VmCounts};
 use sandyard_api::{Provider, Reason};
 use sandyard_providers::State;
 
 pub use access::{admits, find, is_retired, listed_account, reach, removed, takes_new_vms};
+pub use connect::read_key;
 
 use crate::cluster::{Kind, Next, Pass, Stored, is_no_news};
 use crate::context::Context;
@@ -45,12 +47,15 @@ impl Kind for Provider {
             Reason::Available => Some(ProviderPhase::Ready),
             _ => Some(ProviderPhase::Unavailable),
         };
-        let next = match verdict.reason {
-            Reason::ClusterUnavailable => Next::after_trouble(verdict.reason),
+        let keys = pass.turn.yield_if_slow(judge_keys(&cx, &provider)).await;
+        let next = match (verdict.reason, keys.as_ref().map(|keys| keys.reason)) {
+            (Reason::ClusterUnavailable, _) | (_, Some(Reason::KeyUnverified)) => {
+                Next::after_trouble(Reason::ClusterUnavailable)
+            }
             _ => Next::OnChange,
         };
         let (verdict, next) = holdup.unwrap_or((verdict, next));
-        report(pass, status, &verdict).await?;
+        report(pass, status, &verdict, keys).await?;
         if was_retired {
             pass.announce(
                 "Revived",
@@ -66,9 +71,31 @@ async fn report(
     pass: &mut Pass<Provider>,
     mut status: ProviderStatus,
     verdict: &Verdict,
+    keys: Option<Verdict>,
 ) -> kube::Result<()> {
-    status.summary = status.summary.next(pass.object.generation(), verdict, None, pass.cx.now());
-    pass.write_status(&status).await
+    let known = status.summary.get(KEYS_USABLE).map(|condition| &condition.message);
+    let news = keys.clone().filter(|keys| keys.reason.is_trouble() && known != Some(&keys.message));
+    let keys = keys.map(|keys| (KEYS_USABLE, !keys.reason.is_trouble(), keys));
+    status.summary = status.summary.next(pass.object.generation(), verdict, keys, pass.cx.now());
+    pass.write_status(&status).await?;
+    if let Some(news) = news {
+        pass.warn(news.reason.into(), &news.message).await;
+    }
+    Ok(())
+}
+
+/// A bad model key is no reason to hold up VMs, so it has a condition of its own.
+async fn judge_keys(cx: &Context, provider: &Provider) -> Option<Verdict> {
+    let name = provider.name_str();
+    let account =
+        cx.accounts.get(name).filter(|_| !provider.spec.brokered_credentials.is_empty())?;
+    Some(match account.vendor.capabilities().brokering {
+        true => cx.brokers.get(name).verdict().await,
+        false => Verdict::new(
+            Reason::Unsupported,
+            "The vendor cannot add keys to a VM's requests. Remove brokeredCredentials.",
+        ),
+    })
 }
 
 fn describe(cx: &Context, account: &Account, status: &mut ProviderStatus) -> Verdict {

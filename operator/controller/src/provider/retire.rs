@@ -72,10 +72,11 @@ pub async fn reconcile(pass: &mut Pass<Provider>) -> kube::Result<Next> {
         .and_then(Summary::verdict)
         .filter(|verdict| verdict.reason == Reason::Retired);
     if let Some(verdict) = done {
-        report(pass, status(pass), &verdict).await?;
+        report(pass, status(pass), &verdict, None).await?;
     } else {
         // Stored first: this is what turns the other controllers away.
-        report(pass, status(pass), &Verdict::new(Reason::Retiring, "Stopping its VMs")).await?;
+        report(pass, status(pass), &Verdict::new(Reason::Retiring, "Stopping its VMs"), None)
+            .await?;
         let account = connect::connect(&cx, &provider)
             .await
             .or_else(|trouble| cx.accounts.get(provider.name_str()).ok_or(trouble));
@@ -94,7 +95,7 @@ pub async fn reconcile(pass: &mut Pass<Provider>) -> kube::Result<Next> {
                 format!("Retired, but some VMs may still run, so stop them at the vendor: {cause}")
             }
         };
-        report(pass, status(pass), &Verdict::new(Reason::Retired, &message)).await?;
+        report(pass, status(pass), &Verdict::new(Reason::Retired, &message), None).await?;
         match stopped {
             Ok(()) => pass.announce("Retired", &message).await,
             Err(_) => pass.warn("Retired", &message).await,

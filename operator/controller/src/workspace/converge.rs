@@ -86,7 +86,13 @@ fn is_worth_telling(workspace: &Workspace, activity: &Activity) -> bool {
     match (workspace.current_summary().and_then(Summary::reason), activity) {
         (None, _) => true,
         (Some(ProviderUnavailable | Throttled | AgentUnreachable), _) => false,
-        (_, Activity::Preparing | Activity::Observing | Activity::Renewing) => false,
+        (
+            _,
+            Activity::Preparing
+            | Activity::Observing
+            | Activity::Renewing
+            | Activity::SettingNetwork,
+        ) => false,
         _ => true,
     }
 }
@@ -105,6 +111,7 @@ async fn announce(pass: &Pass<Workspace>, notice: Notice, record: &VmRecord) {
         Notice::TakenBack => {
             pass.announce("TakenBack", &format!("Took back VM {vm}, with its files.")).await;
         }
+        Notice::Provenance(_) => {}
         Notice::StoppedAtVendor => {
             let note = format!("VM {vm} was stopped at the vendor. It keeps its files.");
             pass.warn("StoppedAtVendor", &note).await;

@@ -91,8 +91,10 @@ impl Draft {
                 // Decisions count only once stored. What was learnt about the VM, such as that a
                 // create may still land, holds all the same.
                 let stored = pass.object.status.clone().unwrap_or_default();
-                let restart = stored.vm.as_ref().and_then(|vm| vm.restart.clone());
-                let vm = self.status.vm.take().map(|vm| VmRecord { restart, ..vm });
+                let VmRecord { restart, barrier, snapshot, .. } =
+                    stored.vm.clone().unwrap_or_default();
+                let vm =
+                    self.status.vm.take().map(|vm| VmRecord { restart, barrier, snapshot, ..vm });
                 self.status = WorkspaceStatus { vm, ..stored };
                 self.hold(pass);
             }
@@ -118,5 +120,8 @@ impl Draft {
 /// Whether the stored status already says that the machine is at work on this spec.
 fn shows_progress(stored: &Workspace) -> bool {
     let reason = stored.current_summary().and_then(Summary::reason);
-    matches!(reason, Some(Reason::Provisioning | Reason::Stopping | Reason::Deleting))
+    matches!(
+        reason,
+        Some(Reason::Provisioning | Reason::Stopping | Reason::Promoting | Reason::Deleting)
+    )
 }

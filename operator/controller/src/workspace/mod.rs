@@ -23,7 +23,8 @@ use self::locate::{Site, locate};
 use self::plan::Plan;
 use crate::cluster::{Kind, Next, Pass, Stored, is_no_news};
 use crate::context::Context;
-use crate::machine::{Activity, Outcome};
+use crate::golden;
+use crate::machine::{Activity, Aim, Outcome};
 
 /// After this long without a list, leases matter more than the stampede.
 const LIST_PATIENCE: Duration = Duration::from_mins(5);
@@ -42,8 +43,10 @@ impl Kind for Workspace {
         let environment = cx.environments.get(workspace.ns(), &workspace.spec.environment_ref.name);
         let mut draft = cx.drafts.take(&workspace);
         let site = locate(&cx, &workspace, environment.as_deref(), draft.status.vm.as_ref());
+        let hold = golden::hold_on(&cx, &workspace);
+        plan::forget_stale_capture(&mut draft.status, hold.as_ref());
         let must_commit = plan::take_actions(&workspace, &mut draft.status);
-        let plan = Plan::new(&cx, &workspace, environment.as_deref(), &site, &draft.status);
+        let plan = Plan::new(&cx, &workspace, environment.as_deref(), &site, hold, &draft.status);
         if let Some(later) = leave_until(&cx, &workspace, &plan, &site, &draft.status) {
             return Ok(later);
         }
@@ -68,7 +71,9 @@ impl Kind for Workspace {
         let now = cx.now();
         status::summarize(&mut draft.status, &plan, &outcome, &doing.lock(), now);
         let next = plan.next(&draft.status, &outcome, now);
-        draft.publish_or_hold(pass, outcome == Outcome::Commit, next).await
+        // The golden learns of the snapshot from status.
+        let is_captured = plan.aim == Aim::Capture && matches!(outcome, Outcome::Settled { .. });
+        draft.publish_or_hold(pass, outcome == Outcome::Commit || is_captured, next).await
     }
 }
 

@@ -14,6 +14,7 @@ use crate::bootstrap::BootSpec;
 use crate::cluster::{Next, Stored};
 use crate::context::Context;
 use crate::fingerprint::fingerprint;
+use crate::golden::Hold;
 use crate::machine::{self, Aim, Blueprint, Identity, OnDemand, Outcome, Subject};
 use crate::{access, environment, golden, provider, retry};
 
@@ -39,6 +40,14 @@ pub fn take_actions(workspace: &Workspace, status: &mut WorkspaceStatus) -> bool
     true
 }
 
+/// A snapshot counts only for the promotion that it was taken for, since the VM may have run since.
+pub fn forget_stale_capture(status: &mut WorkspaceStatus, hold: Option<&Hold>) {
+    if let Some(vm) = status.vm.as_mut().filter(|vm| !hold.is_some_and(|hold| hold.is_noted_in(vm)))
+    {
+        (vm.barrier, vm.snapshot) = (None, None);
+    }
+}
+
 pub struct Plan<'a> {
     cx: &'a Context,
     pub workspace: &'a Workspace,
@@ -52,6 +61,7 @@ pub struct Plan<'a> {
     pub barred: Option<Verdict>,
     /// The last failure stands until then, and the aim is only to clear up after it.
     pub held_until: Option<Timestamp>,
+    pub promotion: Option<Hold>,
 }
 
 impl<'a> Plan<'a> {
@@ -60,6 +70,7 @@ impl<'a> Plan<'a> {
         workspace: &'a Workspace,
         environment: Option<&'a Environment>,
         site: &'a Result<Site, Verdict>,
+        promotion: Option<Hold>,
         status: &WorkspaceStatus,
     ) -> Self {
         let default_policy = match environment {
@@ -94,6 +105,7 @@ impl<'a> Plan<'a> {
             barred: site
                 .and_then(|site| provider::admits(cx, &site.provider, workspace.ns()).err()),
             held_until: None,
+            promotion,
         };
         plan.aim = plan.wanted_aim();
         if let (Aim::Serve, Some(failure), Some(_)) = (plan.aim, &status.failure, site) {
@@ -112,6 +124,7 @@ impl<'a> Plan<'a> {
             Some(DeletionPolicy::Retain) if self.workspace.is_deleting() => Aim::Stop,
             _ if self.workspace.is_deleting() => Aim::Gone,
             _ if spec.suspend == Some(true) => Aim::Watch,
+            _ if self.promotion.is_some() => Aim::Capture,
             _ if spec.power == Some(Power::Stopped) => Aim::Stop,
             _ if self.barred.is_some() => Aim::Watch,
             _ => Aim::Serve,
@@ -126,17 +139,30 @@ impl<'a> Plan<'a> {
             listed: site.listed.clone(),
             blueprint: self.blueprint(site),
             boot: self.boot(),
-            wanted_since: self.workspace.created(),
+            wanted_since: match &self.promotion {
+                Some(hold) if self.aim == Aim::Capture => hold.since,
+                _ => self.workspace.created(),
+            },
             time_limit: Some(BOOT_TIME_LIMIT),
         }
     }
 
     fn blueprint(&self, site: &Site) -> Result<Blueprint, Verdict> {
-        Ok(environment::blueprint(self.cx, self.environment()?, &site.provider, &site.account)?.0)
+        let region = self.workspace.spec.region.as_ref().map(|region| &*region.0);
+        Ok(environment::blueprint(
+            self.cx,
+            self.environment()?,
+            &site.provider,
+            &site.account,
+            region,
+        )?
+        .0)
     }
 
     fn boot(&self) -> Result<BootSpec<'a>, Verdict> {
-        let boot = BootSpec::of_workspace(self.workspace, Some(self.environment()?));
+        let provider = self.site.map(|site| site.provider.name_str()).unwrap_or_default();
+        let boot = BootSpec::of_workspace(self.workspace, Some(self.environment()?))
+            .with_keys_of(self.cx, provider);
         Ok(if self.standing == Some(Standing::Served) { boot.without_checkout() } else { boot })
     }
 
@@ -165,13 +191,16 @@ impl<'a> Plan<'a> {
         let golden =
             self.cx.goldens.get(self.workspace.ns(), &self.environment?.spec.golden()?.name)?;
         golden::revisions(&golden)
-            .find(|revision| revision.builder.snapshot.as_ref() == Some(snapshot))
+            .find(|revision| revision.has_snapshot(snapshot))
             .map(|r| r.number)
     }
 
     pub fn next(&self, status: &WorkspaceStatus, outcome: &Outcome, now: Timestamp) -> Next {
         let will_be_retried =
             status.failure.as_ref().is_some_and(|failure| failure.retry_at.is_some());
+        if let (Outcome::Settled { .. }, Some(hold)) = (outcome, &self.promotion) {
+            return Next::At(hold.until);
+        }
         match (outcome, self.held_until) {
             // Once the failure is stored, the clearing up can begin.
             (Outcome::Failed(_), None) if will_be_retried && self.aim == Aim::Serve => Next::Now,

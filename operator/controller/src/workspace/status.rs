@@ -63,7 +63,8 @@ pub fn summarize(
 }
 
 fn note_failure(status: &mut WorkspaceStatus, plan: &Plan<'_>, outcome: &Outcome, now: Timestamp) {
-    if plan.held_until.is_some() {
+    // A failed snapshot is the golden's failure.
+    if plan.held_until.is_some() || plan.aim == Aim::Capture {
         return;
     }
     let holds_work =
@@ -101,6 +102,17 @@ fn judge(status: &WorkspaceStatus, plan: &Plan<'_>, outcome: &Outcome) -> (Phase
         held.and_then(|failure| Some((failure.reason.parse().ok()?, failure)))
     {
         return (Phase::Failed, Verdict::new(reason, &failure.message));
+    }
+    if let (
+        Some(hold),
+        Aim::Capture,
+        Outcome::Settled { .. } | Outcome::Commit | Outcome::Waiting(_),
+    ) = (&plan.promotion, plan.aim, outcome)
+    {
+        let message =
+            format!("Stopped for a moment, while GoldenImage {} copies its disk", hold.golden);
+        let phase = if seen == Phase::Stopped { seen } else { Phase::Stopping };
+        return (phase, Verdict::new(Reason::Promoting, message));
     }
     match outcome {
         Outcome::Settled { .. } => match (&plan.barred, plan.aim) {

@@ -26,7 +26,7 @@ use self::jobs::Jobs;
 pub use self::snapshots::SNAPSHOT_INSTALLATION;
 use crate::lane::after_write;
 use crate::{
-    Capabilities, Command, Connection, Error, ErrorKind, Executable, Launch, Output, Page,
+    Capabilities, Command, Connection, Error, ErrorKind, Executable, Launch, Network, Output, Page,
     Provider, Result, Size, Snapshots, Source, State, Tags, Vm,
 };
 
@@ -115,7 +115,7 @@ impl Docker {
 #[async_trait]
 impl Provider for Docker {
     fn capabilities(&self) -> Capabilities {
-        Capabilities { snapshots: true, leases: false, stable_url: false }
+        Capabilities { snapshots: true, ..Capabilities::default() }
     }
 
     fn admit(&self, launch: &Launch) -> Result<()> {
@@ -125,7 +125,10 @@ impl Provider for Docker {
             let message = "Docker needs a cpu of at least 10m and a memory of at least 6Mi";
             return Err(Error::new(ErrorKind::Unsupported, message));
         }
-        Ok(())
+        if launch.region.is_some() {
+            return Err(Error::new(ErrorKind::Unsupported, "Docker has no regions"));
+        }
+        admit_network(&launch.network)
     }
 
     async fn list(&self, _cursor: Option<&str>) -> Result<Page> {
@@ -144,6 +147,9 @@ impl Provider for Docker {
                 let image = image.as_deref().unwrap_or(DEFAULT_IMAGE);
                 self.prepare_image(image, launch.tags.role).await?;
                 (image, Size::default(), ErrorKind::ImageNotFound)
+            }
+            Source::Copy { .. } => {
+                return Err(Error::new(ErrorKind::Unsupported, "Docker cannot copy a workspace"));
             }
             Source::Fork { golden, snapshot } => (
                 &**snapshot,
@@ -201,6 +207,10 @@ impl Provider for Docker {
         Err(Error::new(ErrorKind::Unsupported, "a container has no lease"))
     }
 
+    async fn set_network(&self, _vm: &Vm, network: &Network) -> Result<()> {
+        admit_network(network)
+    }
+
     async fn upload(&self, vm: &Vm, executable: &Executable) -> Result<()> {
         let upload = |docker: Client| async move {
             let options = UploadToContainerOptions { path: "/".into(), ..Default::default() };
@@ -217,6 +227,16 @@ impl Provider for Docker {
     fn snapshots(&self) -> Option<&dyn Snapshots> {
         Some(self)
     }
+}
+
+/// Even "no network" is out of reach: such a container could not publish the agent's port.
+fn admit_network(network: &Network) -> Result<()> {
+    let lack = match network.allow {
+        _ if network.is_open() => return Ok(()),
+        Some(_) => "Docker has no firewall to enforce egress",
+        None => "Docker has no firewall to add brokeredCredentials",
+    };
+    Err(Error::new(ErrorKind::Unsupported, lack))
 }
 
 fn gone() -> Error {

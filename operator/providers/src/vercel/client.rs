@@ -20,6 +20,7 @@ pub enum Intent {
     Fork,
     Resume,
     Extend,
+    Update,
     /// A write that waits upon a session.
     Act,
     Delete,
@@ -33,6 +34,7 @@ impl Intent {
             Self::Create | Self::Fork => (Method::POST, Pace::Boot, Effect::Write),
             Self::Resume => (Method::GET, Pace::Boot, Effect::Write),
             Self::Extend => (Method::POST, Pace::Quick, Effect::Write),
+            Self::Update => (Method::PATCH, Pace::Quick, Effect::Write),
             Self::Act => (Method::POST, Pace::Slow, Effect::Write),
             Self::Delete => (Method::DELETE, Pace::Slow, Effect::Write),
         };

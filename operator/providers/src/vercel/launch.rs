@@ -40,7 +40,7 @@ pub fn config(
         "tags": BTreeMap::from(launch.tags.to_pairs()),
         "ports": launch.ports,
         "env": {},
-        "networkPolicy": {"mode": "allow-all"},
+        "networkPolicy": super::network::policy(&launch.network),
         "timeout": launch.lease.clamp(SHORTEST_LEASE, session_limit).as_millis(),
         "persistent": true,
         // Zero is never. The default would destroy the files of a workspace that sleeps a month.
@@ -50,14 +50,17 @@ pub fn config(
     if let Ok(Some(vcpus)) = vcpus(launch.size) {
         config["resources"] = json!({"vcpus": vcpus});
     }
-    if let Source::Image(image) = &launch.source {
-        config["projectId"] = json!(project);
-        if let Some(image) = image {
-            config["image"] = json!(image);
+    match &launch.source {
+        Source::Fork { .. } => return config,
+        Source::Image(None) => {}
+        Source::Image(Some(image)) => config["image"] = json!(image),
+        Source::Copy { snapshot, .. } => {
+            config["source"] = json!({"type": "snapshot", "snapshotId": snapshot});
         }
-        if let Some(region) = region {
-            config["region"] = json!(region);
-        }
+    }
+    config["projectId"] = json!(project);
+    if let Some(region) = region {
+        config["region"] = json!(region);
     }
     config
 }
@@ -86,7 +89,7 @@ fn unsupported(message: String) -> Error {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{Role, Tags};
+    use crate::{Network, Role, Tags};
 
     fn size(millicpus: Option<u64>, gibibytes: Option<u64>) -> Size {
         Size { millicpus, memory_bytes: gibibytes.map(|gibibytes| gibibytes << 30) }
@@ -129,6 +132,8 @@ mod tests {
             },
             source: Source::Fork { golden: "golden-1".into(), snapshot: "snap_1".into() },
             size: Size::default(),
+            region: None,
+            network: Network::default(),
             ports: vec![7373],
             lease: Duration::from_secs(4 * 3600),
         };

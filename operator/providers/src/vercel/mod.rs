@@ -4,6 +4,7 @@
 mod client;
 mod command;
 mod launch;
+mod network;
 mod snapshots;
 mod wire;
 
@@ -20,8 +21,8 @@ use self::client::{Client, Intent};
 use self::launch::SHORTEST_LEASE;
 use self::wire::{Envelope, Listing, OneSession, Sandbox};
 use crate::{
-    Capabilities, Command, Connection, Error, ErrorKind, Executable, Launch, Output, Page,
-    Provider, Result, Snapshots, Source, Tags, Vm,
+    Capabilities, Command, Connection, Error, ErrorKind, Executable, Launch, Network, Output, Page,
+    Provider, Result, Snapshots, Source, State, Tags, Vm,
 };
 
 const DEFAULT_SESSION_LIMIT: Duration = Duration::from_secs(24 * 3600);
@@ -85,7 +86,14 @@ impl Vercel {
 #[async_trait]
 impl Provider for Vercel {
     fn capabilities(&self) -> Capabilities {
-        Capabilities { snapshots: true, leases: true, stable_url: true }
+        Capabilities {
+            snapshots: true,
+            leases: true,
+            stable_url: true,
+            regions: true,
+            egress_lists: true,
+            brokering: true,
+        }
     }
 
     fn admit(&self, launch: &Launch) -> Result<()> {
@@ -110,10 +118,10 @@ impl Provider for Vercel {
 
     async fn create(&self, launch: &Launch) -> Result<Vm> {
         self.admit(launch)?;
-        let region = self.region.as_deref();
+        let region = launch.region.as_deref().or(self.region.as_deref());
         let config = || launch::config(launch, &self.project, region, self.session_limit);
         let answer = match &launch.source {
-            Source::Image(_) => {
+            Source::Image(_) | Source::Copy { .. } => {
                 let fill = |request: RequestBuilder| request.json(&config());
                 self.client.send(Intent::Create, &["v3", "sandboxes"], fill).await?
             }
@@ -165,6 +173,16 @@ impl Provider for Vercel {
         let answer = self.client.send(Intent::Extend, &path, |request| request.json(&body)).await?;
         let OneSession { session } = answer.json()?;
         Ok(Vm { state: session.status.into(), lease_ends: session.deadline(), ..vm.clone() })
+    }
+
+    async fn set_network(&self, vm: &Vm, network: &Network) -> Result<()> {
+        let policy = network::policy(network);
+        if vm.state == State::Running {
+            let path = ["v2", "sandboxes", "sessions", session(vm)?, "network-policy"];
+            self.client.send(Intent::Act, &path, |request| request.json(&policy)).await?;
+        }
+        let fill = |request| self.in_project(request).json(&json!({"networkPolicy": policy}));
+        self.client.send(Intent::Update, &["v2", "sandboxes", &vm.id], fill).await.map(drop)
     }
 
     async fn upload(&self, vm: &Vm, executable: &Executable) -> Result<()> {

@@ -37,7 +37,8 @@ async fn lag_ms(rig: &Rig, name: &str, stop_delay: Duration) -> Result<u64> {
     sim.switch(|switches| switches.stop_delay = stop_delay).await?;
     sim.clear_calls().await?;
     rig.golden(name).await?;
-    let builder = rig.tenant.ready::<GoldenImage>(name).await?.revisions.remove(0).builder.id;
+    let builder =
+        rig.tenant.ready::<GoldenImage>(name).await?.revisions.remove(0).disks.remove(0).builder.id;
     let snapshot =
         sim.snapshots().await?.into_iter().find(|snapshot| Some(&snapshot.vm) == builder.as_ref());
     let fork = sim

@@ -3,6 +3,7 @@
 mod access;
 mod barrier;
 mod floor;
+mod pipeline;
 mod rig;
 mod scale;
 
@@ -32,6 +33,10 @@ enum Name {
     Memory,
     /// How soon a golden's stop snapshot is noticed
     Barrier,
+    /// Releases and promotions, beside the vendor's delays added up
+    Release,
+    /// A brokered key's way to 1,000 running workspaces, beside the vendor's rate limit
+    Rotation,
     /// Commands, beside Docker's own exec on the same container
     Exec,
     /// Copying files, beside `docker cp`
@@ -138,6 +143,8 @@ async fn measure(names: &[Name]) -> Result<Vec<Row>> {
             Name::Writes => scale::writes().await?,
             Name::Memory => scale::memory().await?,
             Name::Barrier => barrier::measure().await?,
+            Name::Release => pipeline::release().await?,
+            Name::Rotation => pipeline::rotation().await?,
             Name::Exec => access::on_docker(access::exec).await?,
             Name::Copy => access::on_docker(access::copy).await?,
             Name::Preview => access::on_docker(access::preview).await?,

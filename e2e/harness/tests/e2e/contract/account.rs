@@ -85,7 +85,16 @@ impl Account {
             origin: None,
         };
         let source = Source::Image(self.image.clone());
-        Launch { name, tags, source, size: SIZE, ports: vec![PORT, PORT + 1], lease: LEASE }
+        Launch {
+            name,
+            tags,
+            source,
+            region: None,
+            network: Default::default(),
+            size: SIZE,
+            ports: vec![PORT, PORT + 1],
+            lease: LEASE,
+        }
     }
 
     pub fn launch_of(&self, image: &str, role: Role) -> Launch {

@@ -113,7 +113,16 @@ async fn a_foreign_vm_of_the_same_name_is_left_alone(world: &World) -> Result<()
     let foreign = world
         .site
         .vendor
-        .create(&Launch { name, tags, source, size: Size::default(), ports: vec![8080], lease })
+        .create(&Launch {
+            name,
+            tags,
+            source,
+            region: None,
+            network: Default::default(),
+            size: Size::default(),
+            ports: vec![8080],
+            lease,
+        })
         .await?;
 
     world.image_environment("").await?;

@@ -69,7 +69,16 @@ async fn forks_have_the_goldens_files_and_not_each_others(world: &World) -> Resu
     assert_eq!(world.sh("bob", "cat deps/lib README; ls").await?, "baked\nfeature\nREADME\ndeps");
     assert_eq!(world.sh("alice", "cat deps/lib README").await?, "mine\nmain");
 
-    let golden = world.ready::<GoldenImage>("web").await?.revisions.remove(0).builder.id.unwrap();
+    let golden = world
+        .ready::<GoldenImage>("web")
+        .await?
+        .revisions
+        .remove(0)
+        .disks
+        .remove(0)
+        .builder
+        .id
+        .unwrap();
     let [golden, alice, bob] =
         [world.site.vm(&golden).await?, world.site.vm(&alice).await?, world.site.vm(&bob).await?];
     assert_eq!(
@@ -101,7 +110,10 @@ async fn an_edit_builds_the_next_revision_while_the_last_one_serves(world: &Worl
 
     world
         .site
-        .sh(&verifying.revisions.remove(1).trial.unwrap().id.unwrap(), "touch /workspace/go")
+        .sh(
+            &verifying.revisions.remove(1).disks.remove(0).trial.unwrap().id.unwrap(),
+            "touch /workspace/go",
+        )
         .await?;
     world.until::<Environment>("dev", "switched", |status| status.revision == Some(2)).await?;
     world.ready_workspace("new", "").await?;
@@ -118,7 +130,7 @@ async fn an_edit_builds_the_next_revision_while_the_last_one_serves(world: &Worl
     world.golden("sleep 600", "", no_history).await?;
     world
         .until::<GoldenImage>("web", "building", |status| {
-            status.revisions.iter().all(|it| it.builder.id.is_some())
+            status.revisions.iter().all(|it| it.disks[0].builder.id.is_some())
         })
         .await?;
     world.begin_deleting::<GoldenImage>("web").await?;
@@ -148,7 +160,7 @@ async fn a_failed_step_or_check_publishes_nothing_and_keeps_the_evidence(
     assert_eq!((failed.phase, failed.current_revision), (Some(Phase::Failed), Some(1)));
     world
         .site
-        .vm_in_state(failed.revisions[1].builder.id.as_ref().unwrap(), State::Stopped)
+        .vm_in_state(failed.revisions[1].disks[0].builder.id.as_ref().unwrap(), State::Stopped)
         .await?;
 
     world.golden("true", "", "checks: [{name: deps, run: test -d deps}]").await?;
@@ -158,7 +170,7 @@ async fn a_failed_step_or_check_publishes_nothing_and_keeps_the_evidence(
     world
         .site
         .vm_in_state(
-            failed.revisions[1].trial.as_ref().unwrap().id.as_ref().unwrap(),
+            failed.revisions[1].disks[0].trial.as_ref().unwrap().id.as_ref().unwrap(),
             State::Stopped,
         )
         .await?;
@@ -187,7 +199,7 @@ async fn with_a_slow_stop_nothing_forks_before_the_snapshot(world: &World) -> Re
             })
             .await?;
 
-        let builder = ended.revisions.last().unwrap().builder.id.clone().unwrap();
+        let builder = ended.revisions.last().unwrap().disks[0].builder.id.clone().unwrap();
         let published = sim
             .snapshots()
             .await?
@@ -244,7 +256,7 @@ async fn a_build_that_overruns_is_stopped(world: &World) -> Result<()> {
     let failed = world.reason::<GoldenImage>("web", Reason::TimedOut).await?;
     world
         .site
-        .vm_in_state(failed.revisions[0].builder.id.as_ref().unwrap(), State::Stopped)
+        .vm_in_state(failed.revisions[0].disks[0].builder.id.as_ref().unwrap(), State::Stopped)
         .await
         .map(drop)
 }
@@ -298,6 +310,8 @@ async fn a_golden_that_is_woken_or_deleted_at_the_vendor_is_built_again(
             has_revisions(world, &[(number, RevisionPhase::Ready)])
                 .await?
                 .revisions
+                .remove(0)
+                .disks
                 .remove(0)
                 .builder
                 .id

@@ -7,20 +7,26 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use sandyard_api::conditions::Verdict;
 use sandyard_api::record::{Standing, VmRecord, VmState};
-use sandyard_protocol::boot::Config;
+use sandyard_protocol::boot::{Config, Provenance};
 use sandyard_protocol::client::{self, AgentClient};
 use sandyard_providers::{Error, ErrorKind, Snapshots, Source, Vm};
 
 use super::decide::{Effect, Goal, Look, Read, Seen, Step, decide, unless_overdue, wanted_config};
-use super::{Activity, Aim, Fault, LEASE, Outcome, Subject, explain};
+use super::{Activity, Fault, LEASE, Outcome, Subject, explain};
+use crate::bootstrap::Resolved;
 use crate::context::Context;
 use crate::inventory::Account;
 
+/// In place of a fingerprint, for rules that may be anything.
+const UNKNOWN_NETWORK: &str = "unknown";
+
 /// Something that happened on the way, and that a person should know.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Notice {
     TakenBack,
     StoppedAtVendor,
+    /// What a trial says of its golden.
+    Provenance(Provenance),
 }
 
 pub struct Driver<'a> {
@@ -32,7 +38,7 @@ pub struct Driver<'a> {
     doing: &'a Mutex<Activity>,
     goal: Goal,
     seen: Seen,
-    config: Option<Config>,
+    resolved: Option<Resolved>,
     taken: Vec<Effect>,
     notices: Vec<Notice>,
 }
@@ -72,7 +78,7 @@ impl<'a> Driver<'a> {
             doing,
             goal,
             seen,
-            config: None,
+            resolved: None,
             taken: Vec::new(),
             notices: Vec::new(),
         }
@@ -94,7 +100,7 @@ impl<'a> Driver<'a> {
                     Ok(())
                 }
                 Step::RaiseBarrier(barrier) => {
-                    self.record.barrier = Some(barrier);
+                    self.note_barrier(barrier);
                     *self.doing.lock() = Activity::Snapshotting;
                     Err(Outcome::Commit)
                 }
@@ -149,6 +155,12 @@ impl<'a> Driver<'a> {
                     self.agent()?.activity(&token).await?.idle_ms,
                 ));
             }
+            Read::Provenance => {
+                let token = self.cx.agents.admin_token(self.subject.identity.uid);
+                let provenance = self.agent()?.provenance(&token).await?;
+                self.notices.push(Notice::Provenance(provenance));
+                self.seen.provenance_read = true;
+            }
             Read::Gate => self.seen.gate_is_shut = Some(self.agent()?.gate_is_shut().await?),
         }
         Ok(())
@@ -182,10 +194,11 @@ impl<'a> Driver<'a> {
         let activity = match effect {
             Effect::Create => Activity::Creating,
             Effect::Start => Activity::Starting,
-            Effect::Stop if self.goal.aim == Aim::Seal => Activity::Snapshotting,
+            Effect::Stop if self.record.barrier.is_some() => Activity::Snapshotting,
             Effect::Stop => Activity::Stopping,
             Effect::Delete => Activity::Deleting,
             Effect::Renew => Activity::Renewing,
+            Effect::SetNetwork => Activity::SettingNetwork,
             Effect::StartAgent | Effect::Configure => Activity::StartingAgent,
         };
         // If it is asked for twice, the first has yet to show.
@@ -208,21 +221,23 @@ impl<'a> Driver<'a> {
                 self.observe().await
             }
             Effect::Renew => self.renew().await,
+            Effect::SetNetwork => self.set_network().await,
             Effect::StartAgent => self.start_agent().await,
             Effect::Configure => self.configure().await,
         }
     }
 
     async fn create(&mut self) -> Taken {
-        let blueprint = self.subject.blueprint.as_ref().map_err(Verdict::clone)?;
-        let launch = self.subject.identity.launch(self.account, blueprint)?;
-        self.resolve_config().await?;
+        let blueprint = self.subject.blueprint.clone()?;
+        let network = self.resolve().await?.network.clone();
+        let launch = self.subject.identity.launch(self.account, &blueprint, network)?;
         // Whatever was known was about a VM that is gone, and that never held work.
         let VmRecord { provider, account, unanswered_create, .. } = std::mem::take(self.record);
         *self.record = VmRecord { provider, account, unanswered_create, ..VmRecord::default() };
         match self.account.vendor.create(&launch).await {
             Ok(vm) => {
                 self.claim(&vm, Standing::Fresh);
+                self.note_network();
                 self.note_new_boot(vm);
                 Ok(())
             }
@@ -245,9 +260,20 @@ impl<'a> Driver<'a> {
     }
 
     async fn start(&mut self) -> Taken {
-        self.resolve_config().await?;
+        // First, so that it never runs under old rules, and each time, in case they were tampered with.
+        if !self.resolve().await?.network.is_open() || self.record.network.is_some() {
+            self.set_network().await?;
+        }
         let vm = self.check(self.account.vendor.start(self.vm()).await)?;
         self.note_new_boot(vm);
+        Ok(())
+    }
+
+    async fn set_network(&mut self) -> Taken {
+        let network = self.resolve().await?.network.clone();
+        self.record.network = Some(UNKNOWN_NETWORK.to_owned());
+        self.check(self.account.vendor.set_network(self.vm(), &network).await)?;
+        self.note_network();
         Ok(())
     }
 
@@ -288,7 +314,7 @@ impl<'a> Driver<'a> {
             generation: health.generation,
             vm,
             boot,
-            ..self.resolve_config().await?.clone()
+            ..self.resolve().await?.config.clone()
         };
         let token = self.cx.agents.admin_token(self.subject.identity.uid);
         self.note_report(self.agent()?.configure(&token, &config).await?);
@@ -298,13 +324,13 @@ impl<'a> Driver<'a> {
     }
 
     /// Called before a VM is created or started too, so that none runs up a bill while it cannot boot.
-    async fn resolve_config(&mut self) -> Taken<&Config> {
+    async fn resolve(&mut self) -> Taken<&Resolved> {
         self.goal.config.as_ref().map_err(Verdict::clone)?;
-        let config = match self.config.take() {
-            Some(config) => config,
+        let resolved = match self.resolved.take() {
+            Some(resolved) => resolved,
             None => self.subject.boot.as_ref().map_err(Verdict::clone)?.resolve(self.cx).await?,
         };
-        Ok(self.config.insert(config))
+        Ok(self.resolved.insert(resolved))
     }
 
     fn vm_id(&self) -> String {

@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use sandyard_api::record::{Standing, VmState};
+use sandyard_api::record::{Barrier, Standing, VmState};
 use sandyard_api::units::Quantity;
 use sandyard_protocol::boot::Report;
 use sandyard_providers::{Role, State, Vm};
 
-use super::{Driver, Notice};
+use super::{Driver, Notice, UNKNOWN_NETWORK};
 use crate::inventory::Entry;
 use crate::machine::decide::{Look, wanted_config};
 use crate::machine::{Aim, explain};
@@ -23,6 +23,20 @@ impl Driver<'_> {
             Standing::Found
         };
         self.claim(vm, standing);
+        if self.subject.identity.role == Role::Workspace {
+            self.record.network = Some(UNKNOWN_NETWORK.to_owned());
+        }
+    }
+
+    pub(super) fn note_network(&mut self) {
+        self.record.network = self.goal.config.as_ref().ok().and_then(|it| it.network.clone());
+    }
+
+    pub(super) fn note_barrier(&mut self, barrier: Barrier) {
+        if self.goal.aim == Aim::Capture && self.vm().state == State::Running {
+            self.record.restart = Some(barrier.boot.clone());
+        }
+        (self.record.barrier, self.record.snapshot) = (Some(barrier), None);
     }
 
     pub(super) fn claim(&mut self, vm: &Vm, standing: Standing) {

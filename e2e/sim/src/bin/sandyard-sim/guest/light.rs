@@ -14,7 +14,7 @@ use axum::{Json, Router};
 use flate2::bufread::GzDecoder;
 use futures::TryStreamExt;
 use parking_lot::Mutex;
-use sandyard_protocol::boot::{Config, MAX_CONFIG_BYTES, Report};
+use sandyard_protocol::boot::{Config, MAX_CONFIG_BYTES, Provenance, Report};
 use sandyard_protocol::token::{ADMIN_SCOPE, Trust};
 use sandyard_protocol::{ErrorBody, Health, Info, launch, routes};
 
@@ -126,6 +126,7 @@ where
         .route(routes::INFO, get(info))
         .route(routes::CONFIG, put(configure).layer(DefaultBodyLimit::max(MAX_CONFIG_BYTES)))
         .route(routes::BOOT, get(report))
+        .route(routes::PROVENANCE, get(provenance))
 }
 
 async fn health(agent: Agent) -> Json<Health> {
@@ -159,4 +160,9 @@ async fn report(agent: Agent, headers: HeaderMap) -> Result<Json<Report>, Failur
     agent.admit(&headers, Some(ADMIN_SCOPE))?;
     let configured = agent.0.lock().generation > 0;
     Ok(Json(if configured { Report::Done } else { Report::Unconfigured }))
+}
+
+async fn provenance(agent: Agent, headers: HeaderMap) -> Result<Json<Provenance>, Failure> {
+    agent.admit(&headers, Some(ADMIN_SCOPE))?;
+    Ok(Json(Provenance::default()))
 }
