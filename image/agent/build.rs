@@ -1,9 +1,29 @@
-//! With the `web` feature, installs the web terminal's pinned packages and compresses its files.
+//! Refuses an install that is unfit for VMs. With the `web` feature, also installs the web
+//! terminal's pinned packages and compresses its files.
+
+use std::env;
+use std::path::Path;
 
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");
+    refuse_a_dynamic_install();
     #[cfg(feature = "web")]
     web::bundle().expect("cannot bundle the web terminal, which takes npm");
+}
+
+/// `cargo install --git` cannot use `cargo build-agent`. Left alone, it would put an agent that
+/// needs this machine's libc just where the operator looks for one.
+fn refuse_a_dynamic_install() {
+    // Cargo leaves this file in the checkouts that it makes.
+    let is_install = Path::new("../../.cargo-ok").exists();
+    let is_static = env::var("CARGO_CFG_TARGET_FEATURE").is_ok_and(|it| it.contains("crt-static"));
+    if is_install && !is_static {
+        println!(
+            "cargo::error=the agent must be static to run in any image. Install it with: \
+             RUSTFLAGS='-C target-feature=+crt-static' cargo install --locked --git URL \
+             --target host-tuple --profile agent --features web sandyard-agent"
+        );
+    }
 }
 
 #[cfg(feature = "web")]

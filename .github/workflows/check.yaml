@@ -1,0 +1,32 @@
+name: check
+
+on:
+  push:
+    branches: [main]
+  pull_request:
+  # Advisories appear without any commit.
+  schedule:
+    - cron: "17 5 * * 1"
+  workflow_call:
+
+permissions:
+  contents: read
+
+jobs:
+  test:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 120
+    steps:
+      - uses: actions/checkout@v4
+        with: {persist-credentials: false}
+      - run: rustup toolchain install 1.95 --component clippy,rustfmt && rustup default 1.95
+      # Root may start a kubelet, and the namespaces that guests run in.
+      - run: sudo --preserve-env env "PATH=$PATH" .ci/run
+
+  dependencies:
+    runs-on: ubuntu-24.04
+    steps:
+      - uses: actions/checkout@v4
+        with: {persist-credentials: false}
+      - uses: EmbarkStudios/cargo-deny-action@v2
+        with: {rust-version: "1.95"}
