@@ -9,14 +9,23 @@ use sandyard_sim::Simulator;
 use tokio::process::Command;
 
 /// Programs, each with the conda-forge package that has it.
-const PACKAGES: [(&str, &str); 7] = [
+const PACKAGES: &[(&str, &str)] = &[
     ("etcd", "etcd"),
     ("kube-apiserver", "kubernetes-server=1.34"),
+    ("kube-controller-manager", "kubernetes-server=1.34"),
+    ("kube-scheduler", "kubernetes-server=1.34"),
+    ("kubelet", "kubernetes-server=1.34"),
     ("kubectl", "kubernetes-client=1.34"),
+    ("helm", "kubernetes-helm=4"),
+    ("kustomize", "kustomize=5"),
     ("bwrap", "bubblewrap"),
     ("node", "nodejs=22"),
     ("npm", "nodejs=22"),
+    ("go", "go-nocgo"),
+    ("gofmt", "go-nocgo"),
     ("shellcheck", "shellcheck"),
+    ("actionlint", "actionlint"),
+    ("cargo-deny", "cargo-deny"),
 ];
 
 /// A conda client that cargo can install, for machines that have none.
