@@ -1,7 +1,7 @@
 //! A private control plane on loopback: etcd and kube-apiserver, with Sandyard's CRDs.
 
 use std::fs;
-use std::net::{Ipv4Addr, TcpListener};
+use std::net::{Ipv4Addr, SocketAddrV4, TcpListener};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
 
@@ -41,17 +41,25 @@ pub struct Cluster {
 
 impl Cluster {
     pub async fn start(storage: Storage) -> Result<Self> {
+        let cluster = Self::bare(storage, None).await?;
+        cluster.install().await?;
+        Ok(cluster)
+    }
+
+    /// With nothing of Sandyard's in it. The API server listens on `address`, or else on loopback.
+    pub async fn bare(storage: Storage, address: Option<SocketAddrV4>) -> Result<Self> {
         let (etcd, apiserver, kubectl) =
             (provide("etcd").await?, provide("kube-apiserver").await?, provide("kubectl").await?);
         let dir = TempDir::with_prefix("sandyard-cluster-")?;
         let file = |name| dir.path().join(name);
         let [etcd_port, peer_port, api_port] = free_ports()?;
+        let address = address.unwrap_or(SocketAddrV4::new(Ipv4Addr::LOCALHOST, api_port));
         let (etcd_url, token) = (format!("http://127.0.0.1:{etcd_port}"), unique("token"));
-        let identity = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()])?;
+        let identity = rcgen::generate_simple_self_signed([address.ip().to_string()])?;
         fs::write(file("tls.crt"), identity.cert.pem())?;
         fs::write(file("tls.key"), identity.signing_key.serialize_pem())?;
         fs::write(file("tokens.csv"), format!("{token},admin,admin,system:masters\n"))?;
-        fs::write(file("kubeconfig"), kubeconfig(api_port, &file("tls.crt"), &token))?;
+        fs::write(file("kubeconfig"), kubeconfig(address, &file("tls.crt"), &token))?;
 
         let mut etcd = Command::new(etcd);
         etcd.current_dir(&dir)
@@ -68,9 +76,10 @@ impl Cluster {
         let mut apiserver = Command::new(apiserver);
         apiserver
             .current_dir(&dir)
-            .args([format!("--etcd-servers={etcd_url}"), format!("--secure-port={api_port}")])
+            .arg(format!("--etcd-servers={etcd_url}"))
+            .arg(format!("--bind-address={}", address.ip()))
+            .arg(format!("--secure-port={}", address.port()))
             .args([
-                "--bind-address=127.0.0.1",
                 "--advertise-address=127.0.0.1",
                 "--endpoint-reconciler-type=none",
                 "--tls-cert-file=tls.crt",
@@ -100,9 +109,20 @@ impl Cluster {
         })
         .await?;
 
-        let cluster = Self { client, kubectl, _processes: processes, dir };
-        cluster.install().await?;
-        Ok(cluster)
+        Ok(Self { client, kubectl, _processes: processes, dir })
+    }
+
+    /// Starts kube-controller-manager with these controllers, given as its own flag takes them.
+    pub async fn controllers(&self, names: &str) -> Result<Process> {
+        let controllers = format!("--controllers={names}");
+        self.component("kube-controller-manager", &[&controllers, "--root-ca-file=tls.crt"]).await
+    }
+
+    pub(crate) async fn component(&self, program: &str, args: &[&str]) -> Result<Process> {
+        let mut command = Command::new(provide(program).await?);
+        command.current_dir(self.dir()).args(args);
+        command.args(["--kubeconfig=kubeconfig", "--leader-elect=false", "--secure-port=0"]);
+        Process::spawn(&mut command, &self.dir().join(format!("{program}.log")))
     }
 
     /// Does what the manual tells a user to.
@@ -110,13 +130,18 @@ impl Cluster {
         let manifests = Command::new(built("sandyard")?).arg("crds").output()?.stdout;
         self.kubectl(&["apply", "--server-side", "-f", "-"], &String::from_utf8(manifests)?)
             .await?;
+        self.tenant(OPERATOR_NAMESPACE).await?;
+        self.crds_in_force().await
+    }
+
+    /// Waits until the CRDs and the policies, once applied, have taken effect.
+    pub async fn crds_in_force(&self) -> Result<()> {
         for crd in sandyard_api::crds() {
             let crds = Api::<CustomResourceDefinition>::all(self.client.clone());
             await_condition(crds, &crd.name_any(), is_crd_established()).await?;
         }
         // kubectl has cached a list of resources from before the CRDs.
         fs::remove_dir_all(self.dir().join("cache"))?;
-        self.tenant(OPERATOR_NAMESPACE).await?;
         // A policy takes a moment to come into force.
         let lie = format!(
             "{{apiVersion: sandyard.dev/v1alpha1, kind: AccessRequest, metadata: {{name: {}}}, spec: \
@@ -220,12 +245,12 @@ async fn get_text(client: &Client, path: &str) -> Result<String> {
         .await?)
 }
 
-fn kubeconfig(port: u16, certificate: &Path, token: &str) -> String {
+fn kubeconfig(address: SocketAddrV4, certificate: &Path, token: &str) -> String {
     let config = json!({
         "apiVersion": "v1",
         "kind": "Config",
         "current-context": "sandyard",
-        "clusters": [{"name": "sandyard", "cluster": {"server": format!("https://127.0.0.1:{port}"), "certificate-authority": certificate}}],
+        "clusters": [{"name": "sandyard", "cluster": {"server": format!("https://{address}"), "certificate-authority": certificate}}],
         "users": [{"name": "admin", "user": {"token": token}}],
         "contexts": [{"name": "sandyard", "context": {"cluster": "sandyard", "user": "admin"}}],
     });

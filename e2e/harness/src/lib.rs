@@ -3,14 +3,15 @@
 
 pub mod cluster;
 pub mod docker;
+pub mod node;
 pub mod operator;
-mod process;
+pub mod process;
 pub mod programs;
 pub mod site;
 pub mod tenant;
 
 use std::panic::{AssertUnwindSafe, resume_unwind};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
@@ -25,9 +26,14 @@ pub fn install_tls() {
     rustls::crypto::ring::default_provider().install_default().ok();
 }
 
+/// A path in this repository.
+pub fn source_path(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(path)
+}
+
 /// A file of this repository.
 pub fn source_file(path: &str) -> Result<String> {
-    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(path);
+    let path = source_path(path);
     std::fs::read_to_string(&path).with_context(|| format!("cannot read {}", path.display()))
 }
 

@@ -1,12 +1,25 @@
-//! A child process that logs to a file and ends with its handle.
+//! Child processes.
 
 use std::fs::{self, OpenOptions};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Command, Output, Stdio};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 
+/// Runs a command to its end, and returns what it printed. Its failure is an error that holds its
+/// complaint.
+pub async fn output(command: &mut tokio::process::Command) -> Result<String> {
+    let output = command.stdin(Stdio::null()).kill_on_drop(true).output().await;
+    let program = command.as_std().get_program();
+    let Output { status, stdout, stderr } =
+        output.with_context(|| format!("cannot start {program:?}"))?;
+    let (stdout, stderr) = (String::from_utf8(stdout)?, String::from_utf8_lossy(&stderr));
+    ensure!(status.success(), "{program:?} ended with {status}:\n{stdout}{stderr}");
+    Ok(stdout)
+}
+
+/// Logs to a file, and ends with its handle.
 pub struct Process {
     child: Child,
     log: PathBuf,

@@ -1,0 +1,54 @@
+//! Namespaces in which a kubelet can believe that it owns the machine.
+//!
+//! The mounts, links and processes made inside end with it, however it ends, and no packet leaves.
+
+use std::env;
+use std::path::Path;
+
+use anyhow::{Result, ensure};
+use rustix::process::geteuid;
+use tokio::process::Command;
+
+use crate::programs::provide;
+
+/// Holds what the caller has prepared.
+pub const INPUTS: &str = "/run/sandyard-inputs";
+
+pub fn is_inside() -> bool {
+    Path::new(INPUTS).exists()
+}
+
+pub fn ensure_root() -> Result<()> {
+    ensure!(geteuid().is_root(), "a kubelet needs root; pass --without-kubelet to e2e/test");
+    Ok(())
+}
+
+/// Runs the current program again inside, with `inputs` at [`INPUTS`].
+pub async fn rerun(args: &[&str], inputs: &Path) -> Result<()> {
+    // Nothing can be installed from inside.
+    for program in [
+        "etcd",
+        "kube-apiserver",
+        "kube-controller-manager",
+        "kube-scheduler",
+        "kubelet",
+        "kubectl",
+    ] {
+        provide(program).await?;
+    }
+    let mut bwrap = Command::new(provide("bwrap").await?);
+    bwrap.args(["--unshare-net", "--unshare-pid", "--die-with-parent", "--cap-add", "ALL"]);
+    bwrap.args(["--dev-bind", "/", "/", "--proc", "/proc"]);
+    // A kubelet would tune the kernel for the whole host. These settings are the namespace's own.
+    bwrap.args(["--ro-bind", "/proc/sys", "/proc/sys", "--bind", "/proc/sys/net", "/proc/sys/net"]);
+    // Where a kubelet and containerd keep things, whatever they are told.
+    for folder in ["/run", "/var/lib", "/var/log"] {
+        bwrap.args(["--tmpfs", folder]);
+    }
+    bwrap.arg("--ro-bind").arg(inputs).arg(INPUTS).arg(env::current_exe()?).args(args);
+    bwrap.env("TMPDIR", "/run").env("PATH", format!("{}:/usr/sbin:/sbin", env::var("PATH")?));
+    bwrap.env("NO_PROXY", "*").env("no_proxy", "*");
+    let status = bwrap.kill_on_drop(true).status().await?;
+    ensure!(status.success(), "the enclosed run ended with {status}");
+    Ok(())
+}
