@@ -48,6 +48,89 @@ spec:
           spec:
             description: The account, who may use it, and whether it is in service.
             properties:
+              brokeredCredentials:
+                description: >-
+                  Keys that the vendor's firewall adds to Workspaces' requests. They never enter
+                  a VM.
+                items:
+                  properties:
+                    envName:
+                      description: |-
+                        A variable that holds a placeholder in each Workspace. The firewall then replaces only that
+                        placeholder, and a Workspace that sets the variable itself gets no brokered key.
+                      maxLength: 253
+                      nullable: true
+                      pattern: ^[_a-zA-Z][_a-zA-Z0-9]*$
+                      type: string
+                    format:
+                      description: The header's value, such as `Bearer {key}`. The bare key if unset.
+                      maxLength: 256
+                      nullable: true
+                      pattern: ^[ -~]*$
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must have {key} where the key goes
+                        rule: self.contains('{key}')
+                    header:
+                      description: The header that carries it, such as `Authorization`.
+                      maxLength: 128
+                      nullable: true
+                      pattern: ^[-_a-zA-Z0-9]+$
+                      type: string
+                    host:
+                      description: The host whose HTTPS requests get the key.
+                      maxLength: 253
+                      nullable: true
+                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?\.)*[a-z]([-a-z0-9]*[a-z0-9])?$
+                      type: string
+                    preset:
+                      description: Sets the host, the header and the variable for a well-known API.
+                      enum:
+                      - Anthropic
+                      - OpenAI
+                      - null
+                      nullable: true
+                      type: string
+                    secretRef:
+                      description: The key, in a Secret in the operator's namespace.
+                      properties:
+                        key:
+                          description: The key that holds the value.
+                          maxLength: 253
+                          pattern: ^[-._a-zA-Z0-9]+$
+                          type: string
+                        name:
+                          description: The Secret's name.
+                          maxLength: 253
+                          pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                          type: string
+                      required:
+                      - key
+                      - name
+                      type: object
+                    verify:
+                      description: >-
+                        Try each new key once from the operator, and report a rejection in the
+                        condition `KeysUsable`.
+                      nullable: true
+                      type: boolean
+                    verifyUrl:
+                      description: What to `GET` for that. A preset's list of models if unset.
+                      maxLength: 2048
+                      nullable: true
+                      pattern: ^https://[^\s@]+$|^http://127\.0\.0\.1(:[0-9]+)?/\S*$
+                      type: string
+                  required:
+                  - secretRef
+                  type: object
+                  x-kubernetes-validations:
+                  - message: set either preset, or host and header with an optional format and envName
+                    rule: "has(self.preset) ? ![has(self.host), has(self.header), has(self.format), has(self.envName)].exists(set, set) : has(self.host) && has(self.header)"
+                  - fieldPath: .verifyUrl
+                    message: is needed to verify the key of a custom host
+                    rule: has(self.preset) || has(self.verifyUrl) || !has(self.verify) || !self.verify
+                maxItems: 16
+                type: array
               credentialsSecretRef:
                 description: The account's API key, in a Secret in the operator's namespace.
                 nullable: true
@@ -255,6 +338,9 @@ spec:
                   - Snapshots
                   - Leases
                   - StableUrl
+                  - Regions
+                  - EgressLists
+                  - Brokering
                   type: string
                 type: array
               conditions:
@@ -435,6 +521,19 @@ spec:
                 x-kubernetes-list-map-keys:
                 - name
                 x-kubernetes-list-type: map
+              keep:
+                description: |-
+                  Hidden files in the home folder that a promotion carries, such as `~/.config/nvim`, beyond
+                  toolchains, caches and shell set-up.
+                items:
+                  maxLength: 512
+                  pattern: ^~?(/(\.?[^./\x00-\x1f]|\.\.[^/\x00-\x1f])[^/\x00-\x1f]*)+/?$
+                  type: string
+                maxItems: 128
+                type: array
+                x-kubernetes-validations:
+                - message: each must start with ~/
+                  rule: self.all(path, path.startsWith('~/'))
               providerRef:
                 description: The Provider at which it is built and kept.
                 properties:
@@ -446,6 +545,36 @@ spec:
                 required:
                 - name
                 type: object
+              rebuildSchedule:
+                description: When to make the next revision although the spec has not changed.
+                nullable: true
+                properties:
+                  cron:
+                    description: Five fields, such as `0 4 * * *`, or a word such as `@daily`.
+                    maxLength: 256
+                    minLength: 1
+                    type: string
+                  timeZone:
+                    description: An IANA name, such as `Europe/Berlin`. `UTC` by default.
+                    maxLength: 64
+                    minLength: 1
+                    nullable: true
+                    type: string
+                required:
+                - cron
+                type: object
+              regions:
+                description: |-
+                  Build one golden in each. A revision is published once all have passed their checks. The
+                  first is for Workspaces that name no region. The Provider's own region if unset.
+                items:
+                  description: A vendor's name for a region, such as `sfo1`.
+                  maxLength: 32
+                  pattern: ^[-._a-zA-Z0-9]+$
+                  type: string
+                maxItems: 20
+                type: array
+                x-kubernetes-list-type: set
               revisionHistoryLimit:
                 description: |-
                   How many revisions to keep besides the current one: 2 by default. Those that an Environment
@@ -455,11 +584,22 @@ spec:
                 minimum: 0.0
                 nullable: true
                 type: integer
+              scrub:
+                description: |-
+                  Files and folders to remove before the snapshot, on top of the built-in list. Each is a
+                  literal path from `/` or `~/`.
+                items:
+                  maxLength: 512
+                  pattern: ^~?(/(\.?[^./\x00-\x1f]|\.\.[^/\x00-\x1f])[^/\x00-\x1f]*)+/?$
+                  type: string
+                maxItems: 128
+                type: array
               source:
                 description: What the disk is made from.
                 properties:
                   build:
                     description: Boot an image, check out a repository and run steps.
+                    nullable: true
                     properties:
                       env:
                         description: >-
@@ -692,9 +832,24 @@ spec:
                         pattern: ^[1-9][0-9]{0,4}[smhd]([0-9]{1,5}[smh])*$
                         type: string
                     type: object
-                required:
-                - build
+                  workspaceRef:
+                    description: |-
+                      Promote a Workspace in this namespace: copy its disk and scrub the copy. It is stopped for a
+                      moment, and comes back as it was. This needs the verb `connect` on it.
+                    nullable: true
+                    properties:
+                      name:
+                        description: The object's name.
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                        type: string
+                    required:
+                    - name
+                    type: object
                 type: object
+                x-kubernetes-validations:
+                - message: set exactly one of build and workspaceRef
+                  rule: has(self.build) != has(self.workspaceRef)
               suspend:
                 description: Start no further build. Published revisions go on serving.
                 nullable: true
@@ -703,6 +858,13 @@ spec:
             - providerRef
             - source
             type: object
+            x-kubernetes-validations:
+            - fieldPath: .regions
+              message: a promoted disk cannot leave its Workspace's region
+              rule: has(self.source.build) || !has(self.regions) || size(self.regions) == 0
+            - fieldPath: .keep
+              message: is for a promotion; a build keeps its home folder
+              rule: has(self.source.workspaceRef) || !has(self.keep) || size(self.keep) == 0
           status:
             default: {}
             description: The revisions, and the build under way.
@@ -826,6 +988,11 @@ spec:
                 minimum: 0.0
                 nullable: true
                 type: integer
+              nextRebuild:
+                description: When `rebuildSchedule` next begins a revision.
+                format: date-time
+                nullable: true
+                type: string
               observedGeneration:
                 default: -1
                 description: >-
@@ -869,128 +1036,281 @@ spec:
                 description: The revisions that exist, oldest first.
                 items:
                   properties:
-                    builder:
-                      description: The VM in which it was built. Once stopped, it is the golden.
-                      properties:
-                        account:
-                          description: >-
-                            The vendor account and installation that hold it. Any Provider for the same
-                            ones can serve it.
-                          type: string
-                        activeAt:
-                          description: When it was last known to be in use, in this boot.
-                          format: date-time
-                          nullable: true
-                          type: string
-                        barrier:
-                          description: What was noted before stopping it for a snapshot.
-                          nullable: true
-                          properties:
-                            boot:
-                              description: The boot whose disk the snapshot must hold.
-                              type: string
-                            previousSnapshot:
-                              description: The snapshot that was current before the stop, and so is not the one.
-                              nullable: true
-                              type: string
-                            since:
-                              description: When this was noted.
-                              format: date-time
-                              type: string
-                          required:
-                          - boot
-                          - since
-                          type: object
-                        boot:
-                          description: The vendor's id for its latest boot.
-                          nullable: true
-                          type: string
-                        booted:
-                          description: This boot's checkout and steps have succeeded.
-                          type: boolean
-                        config:
-                          description: >-
-                            A fingerprint of the config that its agent was sent in this boot. No secret
-                            value goes into it.
-                          nullable: true
-                          type: string
-                        cpu:
-                          description: Its CPUs, unless unlimited.
-                          maxLength: 24
-                          nullable: true
-                          pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
-                          x-kubernetes-int-or-string: true
-                        forkedFrom:
-                          description: The golden's snapshot from which it was forked.
-                          nullable: true
-                          type: string
-                        id:
-                          description: The vendor's id for it. Unset until it is known to exist.
-                          nullable: true
-                          type: string
-                        image:
-                          description: The image under it, as the vendor names it.
-                          nullable: true
-                          type: string
-                        memory:
-                          description: Its memory, unless unlimited.
-                          maxLength: 24
-                          nullable: true
-                          pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
-                          x-kubernetes-int-or-string: true
-                        provider:
-                          description: The Provider through which it was last reached.
-                          type: string
-                        region:
-                          description: Its region, where the vendor has them.
-                          nullable: true
-                          type: string
-                        restart:
-                          description: A boot that has to end because a restart was asked for.
-                          nullable: true
-                          type: string
-                        since:
-                          description: When its latest boot was first seen.
-                          format: date-time
-                          nullable: true
-                          type: string
-                        snapshot:
-                          description: The snapshot that passed the barrier.
-                          nullable: true
-                          type: string
-                        standing:
-                          description: How it came to be this object's, which decides what a failure may do to it.
-                          enum:
-                          - Fresh
-                          - Found
-                          - TakenBack
-                          - Served
-                          - null
-                          nullable: true
-                          type: string
-                        state:
-                          description: What it was doing. `Running` means that its agent answered.
-                          enum:
-                          - Starting
-                          - Running
-                          - Stopping
-                          - Stopped
-                          - null
-                          nullable: true
-                          type: string
-                        unansweredCreate:
-                          description: When a create was last sent that got no clear answer, and so may still land.
-                          format: date-time
-                          nullable: true
-                          type: string
-                        url:
-                          description: Where its agent listens.
-                          nullable: true
-                          type: string
-                      required:
-                      - account
-                      - provider
-                      type: object
+                    disks:
+                      description: One for each region. There is always at least one.
+                      items:
+                        description: A revision in one region.
+                        properties:
+                          builder:
+                            description: The VM in which it was built. Once stopped, it is the golden.
+                            properties:
+                              account:
+                                description: >-
+                                  The vendor account and installation that hold it. Any Provider for the same
+                                  ones can serve it.
+                                type: string
+                              activeAt:
+                                description: When it was last known to be in use, in this boot.
+                                format: date-time
+                                nullable: true
+                                type: string
+                              barrier:
+                                description: What was noted before stopping it for a snapshot.
+                                nullable: true
+                                properties:
+                                  boot:
+                                    description: The boot whose disk the snapshot must hold.
+                                    type: string
+                                  previousSnapshot:
+                                    description: The snapshot that was current before the stop, and so is not the one.
+                                    nullable: true
+                                    type: string
+                                  since:
+                                    description: When this was noted.
+                                    format: date-time
+                                    type: string
+                                required:
+                                - boot
+                                - since
+                                type: object
+                              boot:
+                                description: The vendor's id for its latest boot.
+                                nullable: true
+                                type: string
+                              booted:
+                                description: This boot's checkout and steps have succeeded.
+                                type: boolean
+                              config:
+                                description: >-
+                                  A fingerprint of the config that its agent was sent in this boot. No secret
+                                  value goes into it.
+                                nullable: true
+                                type: string
+                              cpu:
+                                description: Its CPUs, unless unlimited.
+                                maxLength: 24
+                                nullable: true
+                                pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
+                                x-kubernetes-int-or-string: true
+                              forkedFrom:
+                                description: The golden's snapshot from which it was forked.
+                                nullable: true
+                                type: string
+                              id:
+                                description: The vendor's id for it. Unset until it is known to exist.
+                                nullable: true
+                                type: string
+                              image:
+                                description: The image under it, as the vendor names it.
+                                nullable: true
+                                type: string
+                              memory:
+                                description: Its memory, unless unlimited.
+                                maxLength: 24
+                                nullable: true
+                                pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
+                                x-kubernetes-int-or-string: true
+                              network:
+                                description: >-
+                                  A fingerprint of its firewall's rules, unless they are to let everything out
+                                  unchanged.
+                                nullable: true
+                                type: string
+                              provider:
+                                description: The Provider through which it was last reached.
+                                type: string
+                              region:
+                                description: Its region, where the vendor has them.
+                                nullable: true
+                                type: string
+                              restart:
+                                description: A boot that has to be followed by another, for a restart or after a promotion.
+                                nullable: true
+                                type: string
+                              since:
+                                description: When its latest boot was first seen.
+                                format: date-time
+                                nullable: true
+                                type: string
+                              snapshot:
+                                description: The snapshot that passed the barrier.
+                                nullable: true
+                                type: string
+                              standing:
+                                description: How it came to be this object's, which decides what a failure may do to it.
+                                enum:
+                                - Fresh
+                                - Found
+                                - TakenBack
+                                - Served
+                                - null
+                                nullable: true
+                                type: string
+                              state:
+                                description: What it was doing. `Running` means that its agent answered.
+                                enum:
+                                - Starting
+                                - Running
+                                - Stopping
+                                - Stopped
+                                - null
+                                nullable: true
+                                type: string
+                              unansweredCreate:
+                                description: When a create was last sent that got no clear answer, and so may still land.
+                                format: date-time
+                                nullable: true
+                                type: string
+                              url:
+                                description: Where its agent listens.
+                                nullable: true
+                                type: string
+                            required:
+                            - account
+                            - provider
+                            type: object
+                          region:
+                            description: The region that was asked for, if one was.
+                            nullable: true
+                            type: string
+                          trial:
+                            description: The fork in which its checks run, until it has been deleted.
+                            nullable: true
+                            properties:
+                              account:
+                                description: >-
+                                  The vendor account and installation that hold it. Any Provider for the same
+                                  ones can serve it.
+                                type: string
+                              activeAt:
+                                description: When it was last known to be in use, in this boot.
+                                format: date-time
+                                nullable: true
+                                type: string
+                              barrier:
+                                description: What was noted before stopping it for a snapshot.
+                                nullable: true
+                                properties:
+                                  boot:
+                                    description: The boot whose disk the snapshot must hold.
+                                    type: string
+                                  previousSnapshot:
+                                    description: The snapshot that was current before the stop, and so is not the one.
+                                    nullable: true
+                                    type: string
+                                  since:
+                                    description: When this was noted.
+                                    format: date-time
+                                    type: string
+                                required:
+                                - boot
+                                - since
+                                type: object
+                              boot:
+                                description: The vendor's id for its latest boot.
+                                nullable: true
+                                type: string
+                              booted:
+                                description: This boot's checkout and steps have succeeded.
+                                type: boolean
+                              config:
+                                description: >-
+                                  A fingerprint of the config that its agent was sent in this boot. No secret
+                                  value goes into it.
+                                nullable: true
+                                type: string
+                              cpu:
+                                description: Its CPUs, unless unlimited.
+                                maxLength: 24
+                                nullable: true
+                                pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
+                                x-kubernetes-int-or-string: true
+                              forkedFrom:
+                                description: The golden's snapshot from which it was forked.
+                                nullable: true
+                                type: string
+                              id:
+                                description: The vendor's id for it. Unset until it is known to exist.
+                                nullable: true
+                                type: string
+                              image:
+                                description: The image under it, as the vendor names it.
+                                nullable: true
+                                type: string
+                              memory:
+                                description: Its memory, unless unlimited.
+                                maxLength: 24
+                                nullable: true
+                                pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
+                                x-kubernetes-int-or-string: true
+                              network:
+                                description: >-
+                                  A fingerprint of its firewall's rules, unless they are to let everything out
+                                  unchanged.
+                                nullable: true
+                                type: string
+                              provider:
+                                description: The Provider through which it was last reached.
+                                type: string
+                              region:
+                                description: Its region, where the vendor has them.
+                                nullable: true
+                                type: string
+                              restart:
+                                description: A boot that has to be followed by another, for a restart or after a promotion.
+                                nullable: true
+                                type: string
+                              since:
+                                description: When its latest boot was first seen.
+                                format: date-time
+                                nullable: true
+                                type: string
+                              snapshot:
+                                description: The snapshot that passed the barrier.
+                                nullable: true
+                                type: string
+                              standing:
+                                description: How it came to be this object's, which decides what a failure may do to it.
+                                enum:
+                                - Fresh
+                                - Found
+                                - TakenBack
+                                - Served
+                                - null
+                                nullable: true
+                                type: string
+                              state:
+                                description: What it was doing. `Running` means that its agent answered.
+                                enum:
+                                - Starting
+                                - Running
+                                - Stopping
+                                - Stopped
+                                - null
+                                nullable: true
+                                type: string
+                              unansweredCreate:
+                                description: When a create was last sent that got no clear answer, and so may still land.
+                                format: date-time
+                                nullable: true
+                                type: string
+                              url:
+                                description: Where its agent listens.
+                                nullable: true
+                                type: string
+                            required:
+                            - account
+                            - provider
+                            type: object
+                          verifiedAt:
+                            description: When it passed its checks.
+                            format: date-time
+                            nullable: true
+                            type: string
+                        required:
+                        - builder
+                        type: object
+                      type: array
                     number:
                       description: Counts up from 1.
                       format: uint32
@@ -1008,6 +1328,67 @@ spec:
                       - Failed
                       - Deleting
                       type: string
+                    promotedFrom:
+                      description: The Workspace whose disk it is a copy of.
+                      nullable: true
+                      type: string
+                    provenance:
+                      description: What went into it, once its checks have passed.
+                      nullable: true
+                      properties:
+                        checks:
+                          description: How long each check took, likewise.
+                          items:
+                            properties:
+                              millis:
+                                description: How long it took, in milliseconds.
+                                format: uint32
+                                minimum: 0.0
+                                type: integer
+                              name:
+                                description: The step's name.
+                                type: string
+                            required:
+                            - millis
+                            - name
+                            type: object
+                          type: array
+                        commit:
+                          description: The commit that is checked out.
+                          nullable: true
+                          type: string
+                        dropped:
+                          description: "What the scrub removed: the first 100 paths."
+                          items:
+                            type: string
+                          type: array
+                        image:
+                          description: The image under it, with its digest.
+                          nullable: true
+                          type: string
+                        steps:
+                          description: How long each step took, in the slowest region.
+                          items:
+                            properties:
+                              millis:
+                                description: How long it took, in milliseconds.
+                                format: uint32
+                                minimum: 0.0
+                                type: integer
+                              name:
+                                description: The step's name.
+                                type: string
+                            required:
+                            - millis
+                            - name
+                            type: object
+                          type: array
+                      type: object
+                    publishedAt:
+                      description: When it was published.
+                      format: date-time
+                      nullable: true
+                      type: string
                     recipe:
                       description: A fingerprint of the spec from which it was built.
                       type: string
@@ -1015,136 +1396,11 @@ spec:
                       description: When its build began.
                       format: date-time
                       type: string
-                    trial:
-                      description: The fork in which its checks run, until it has been deleted.
-                      nullable: true
-                      properties:
-                        account:
-                          description: >-
-                            The vendor account and installation that hold it. Any Provider for the same
-                            ones can serve it.
-                          type: string
-                        activeAt:
-                          description: When it was last known to be in use, in this boot.
-                          format: date-time
-                          nullable: true
-                          type: string
-                        barrier:
-                          description: What was noted before stopping it for a snapshot.
-                          nullable: true
-                          properties:
-                            boot:
-                              description: The boot whose disk the snapshot must hold.
-                              type: string
-                            previousSnapshot:
-                              description: The snapshot that was current before the stop, and so is not the one.
-                              nullable: true
-                              type: string
-                            since:
-                              description: When this was noted.
-                              format: date-time
-                              type: string
-                          required:
-                          - boot
-                          - since
-                          type: object
-                        boot:
-                          description: The vendor's id for its latest boot.
-                          nullable: true
-                          type: string
-                        booted:
-                          description: This boot's checkout and steps have succeeded.
-                          type: boolean
-                        config:
-                          description: >-
-                            A fingerprint of the config that its agent was sent in this boot. No secret
-                            value goes into it.
-                          nullable: true
-                          type: string
-                        cpu:
-                          description: Its CPUs, unless unlimited.
-                          maxLength: 24
-                          nullable: true
-                          pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
-                          x-kubernetes-int-or-string: true
-                        forkedFrom:
-                          description: The golden's snapshot from which it was forked.
-                          nullable: true
-                          type: string
-                        id:
-                          description: The vendor's id for it. Unset until it is known to exist.
-                          nullable: true
-                          type: string
-                        image:
-                          description: The image under it, as the vendor names it.
-                          nullable: true
-                          type: string
-                        memory:
-                          description: Its memory, unless unlimited.
-                          maxLength: 24
-                          nullable: true
-                          pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
-                          x-kubernetes-int-or-string: true
-                        provider:
-                          description: The Provider through which it was last reached.
-                          type: string
-                        region:
-                          description: Its region, where the vendor has them.
-                          nullable: true
-                          type: string
-                        restart:
-                          description: A boot that has to end because a restart was asked for.
-                          nullable: true
-                          type: string
-                        since:
-                          description: When its latest boot was first seen.
-                          format: date-time
-                          nullable: true
-                          type: string
-                        snapshot:
-                          description: The snapshot that passed the barrier.
-                          nullable: true
-                          type: string
-                        standing:
-                          description: How it came to be this object's, which decides what a failure may do to it.
-                          enum:
-                          - Fresh
-                          - Found
-                          - TakenBack
-                          - Served
-                          - null
-                          nullable: true
-                          type: string
-                        state:
-                          description: What it was doing. `Running` means that its agent answered.
-                          enum:
-                          - Starting
-                          - Running
-                          - Stopping
-                          - Stopped
-                          - null
-                          nullable: true
-                          type: string
-                        unansweredCreate:
-                          description: When a create was last sent that got no clear answer, and so may still land.
-                          format: date-time
-                          nullable: true
-                          type: string
-                        url:
-                          description: Where its agent listens.
-                          nullable: true
-                          type: string
-                      required:
-                      - account
-                      - provider
-                      type: object
-                    verifiedAt:
-                      description: When it passed its checks.
-                      format: date-time
-                      nullable: true
-                      type: string
+                    tainted:
+                      description: It failed with secrets on its disks, which are therefore not kept as evidence.
+                      type: boolean
                   required:
-                  - builder
+                  - disks
                   - number
                   - phase
                   - recipe
@@ -1210,6 +1466,25 @@ spec:
           spec:
             description: What its Workspaces are made from and boot with.
             properties:
+              egress:
+                description: >-
+                  What its Workspaces may reach. Everything if unset. An edit applies to running
+                  ones too.
+                nullable: true
+                properties:
+                  allow:
+                    description: |-
+                      The only hosts that may be reached, such as `github.com` or `*.npmjs.org`. `[]` means no
+                      network. The repository's host and brokered hosts have to be listed like any other.
+                    items:
+                      maxLength: 253
+                      pattern: ^(\*\.)?([a-z0-9]([-a-z0-9]*[a-z0-9])?\.)*[a-z]([-a-z0-9]*[a-z0-9])?$
+                      type: string
+                    maxItems: 256
+                    type: array
+                required:
+                - allow
+                type: object
               env:
                 description: >-
                   Variables for everything that runs in a Workspace. They are held in its memory
@@ -1912,6 +2187,12 @@ spec:
                 nullable: true
                 pattern: ^[^-+\s~^:?*\[\\][^\s~^:?*\[\\]*$
                 type: string
+              region:
+                description: "Where its VM is made: one of the golden's regions, or any of the vendor's for an image."
+                maxLength: 32
+                nullable: true
+                pattern: ^[-._a-zA-Z0-9]+$
+                type: string
               suspend:
                 description: "Only observe: the VM is not started, stopped, configured or renewed. Deletion still works."
                 nullable: true
@@ -1931,6 +2212,9 @@ spec:
                   - Snapshots
                   - Leases
                   - StableUrl
+                  - Regions
+                  - EgressLists
+                  - Brokering
                   type: string
                 type: array
               conditions:
@@ -2177,6 +2461,12 @@ spec:
                     nullable: true
                     pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
                     x-kubernetes-int-or-string: true
+                  network:
+                    description: >-
+                      A fingerprint of its firewall's rules, unless they are to let everything out
+                      unchanged.
+                    nullable: true
+                    type: string
                   provider:
                     description: The Provider through which it was last reached.
                     type: string
@@ -2185,7 +2475,7 @@ spec:
                     nullable: true
                     type: string
                   restart:
-                    description: A boot that has to end because a restart was asked for.
+                    description: A boot that has to be followed by another, for a restart or after a promotion.
                     nullable: true
                     type: string
                   since:
@@ -2239,6 +2529,10 @@ spec:
         - spec
         title: Workspace
         type: object
+        x-kubernetes-validations:
+        - fieldPath: .spec.region
+          message: cannot change once the VM exists
+          rule: "!has(self.spec.region) || !oldSelf.?status.?vmId.hasValue() || self.spec.region in [oldSelf.spec.?region.orValue(''), oldSelf.?status.?vm.?region.orValue('')]"
     selectableFields:
     - jsonPath: .spec.environmentRef.name
     served: true
@@ -2648,7 +2942,7 @@ spec:
     message: naming more than 16 Secrets needs the verb get on all in the namespace
     reason: Forbidden
   variables:
-  - expression: "request.kind.kind == 'GoldenImage' ? object.spec.source.build : object.spec"
+  - expression: "request.kind.kind == 'GoldenImage' ? (has(object.spec.source.build) ? object.spec.source.build : object.spec.source) : object.spec"
     name: inputs
   - expression: >-
       (variables.inputs.?env.orValue([]).map(it,

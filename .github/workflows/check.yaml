@@ -23,10 +23,11 @@ jobs:
       # Root may start a kubelet, and the namespaces that guests run in.
       - run: sudo --preserve-env env "PATH=$PATH" .ci/run
 
-  dependencies:
+  # .ci/run makes the checks that need no database from GitHub.
+  advisories:
     runs-on: ubuntu-24.04
     steps:
       - uses: actions/checkout@v4
         with: {persist-credentials: false}
       - uses: EmbarkStudios/cargo-deny-action@v2
-        with: {rust-version: "1.95"}
+        with: {rust-version: "1.95", command: check advisories}

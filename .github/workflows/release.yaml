@@ -54,7 +54,6 @@ jobs:
         with: {persist-credentials: false}
       - uses: actions/download-artifact@v4
         with: {path: dist, merge-multiple: true}
-      - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal
 
       - name: Fill in the krew manifest
         run: |
@@ -68,7 +67,9 @@ jobs:
         run: |
           export IMAGE=ghcr.io/${GITHUB_REPOSITORY,,}
           version=${TAG#v}
-          image/operator/build "$IMAGE:$version"
+          tar -xf dist/sandyard-Linux-x86_64.tar.gz -C "$RUNNER_TEMP"
+          SANDYARD_OPERATOR=$RUNNER_TEMP/sandyard SANDYARD_AGENT=$RUNNER_TEMP/sandyard-agent \
+            image/operator/build "$IMAGE:$version"
           yq --inplace '.image.repository = strenv(IMAGE)' charts/sandyard/values.yaml
           helm package charts/sandyard --version "$version" --app-version "$version" --destination dist
 

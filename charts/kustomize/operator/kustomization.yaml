@@ -1,5 +1,5 @@
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:
-  # The chart with its defaults. A test fails when it drifts, and gives the command that renews it.
+  # The chart with its defaults. e2e/generate writes it.
   - rendered.yaml

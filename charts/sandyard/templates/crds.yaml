@@ -8,11 +8,7 @@ policies, a user could name a Secret that they may not read, for the next operat
 {{- $keep := dict "helm.sh/resource-policy" "keep" "argocd.argoproj.io/sync-options" "Prune=false,Delete=false" }}
 {{- $generated := required "generated/crds.yaml is empty or missing" (.Files.Get "generated/crds.yaml") }}
 {{- range regexSplit "(?m)^---\\s*$" $generated -1 | compact }}
-{{- $object := fromYaml . }}
-{{- if not $object.kind }}
-{{- fail "generated/crds.yaml holds no manifests; check the repository out with symbolic links" }}
-{{- end }}
 ---
-{{ merge $object (dict "metadata" (dict "annotations" $keep)) | toYaml }}
+{{ merge (fromYaml .) (dict "metadata" (dict "annotations" $keep)) | toYaml }}
 {{- end }}
 {{- end }}

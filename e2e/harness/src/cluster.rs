@@ -3,7 +3,7 @@
 use std::fs;
 use std::net::{Ipv4Addr, SocketAddrV4, TcpListener};
 use std::path::{Path, PathBuf};
-use std::process::{Command, Output, Stdio};
+use std::process::{Command, Output};
 
 use anyhow::{Result, ensure};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
@@ -14,9 +14,8 @@ use kube::{Api, Client, Config, ResourceExt};
 use sandyard_api::policies;
 use serde_json::json;
 use tempfile::TempDir;
-use tokio::io::AsyncWriteExt;
 
-use crate::process::Process;
+use crate::process::{self, Process};
 use crate::programs::{built, provide};
 use crate::tenant::Tenant;
 use crate::{eventually, unique};
@@ -197,17 +196,7 @@ impl Cluster {
 
     /// Runs a program that has this cluster in its `KUBECONFIG`.
     pub async fn run(&self, program: &Path, args: &[&str], input: &[u8]) -> Result<Output> {
-        let mut command = self.command(program);
-        let mut child = command
-            .args(args)
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped())
-            .spawn()?;
-        let mut stdin = child.stdin.take().expect("stdin is piped");
-        // A program may end without reading it all.
-        let feed = async move { stdin.write_all(input).await.ok() };
-        Ok(tokio::join!(child.wait_with_output(), feed).0?)
+        process::run(self.command(program).args(args), input).await
     }
 
     pub fn command(&self, program: &Path) -> tokio::process::Command {

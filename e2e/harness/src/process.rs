@@ -6,15 +6,30 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Output, Stdio};
 
 use anyhow::{Context, Result, bail, ensure};
+use tokio::io::AsyncWriteExt;
 
-/// Runs a command to its end, and returns what it printed. Its failure is an error that holds its
-/// complaint.
+/// Runs a command to its end, however that goes.
+pub async fn run(command: &mut tokio::process::Command, input: &[u8]) -> Result<Output> {
+    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
+    let spawned = command.spawn();
+    let mut child =
+        spawned.with_context(|| format!("cannot start {:?}", command.as_std().get_program()))?;
+    let mut stdin = child.stdin.take().expect("stdin is piped");
+    // A program may end without reading it all.
+    let feed = async move { stdin.write_all(input).await.ok() };
+    Ok(tokio::join!(child.wait_with_output(), feed).0?)
+}
+
+/// What a command prints. Its failure is an error that holds its complaint.
 pub async fn output(command: &mut tokio::process::Command) -> Result<String> {
-    let output = command.stdin(Stdio::null()).kill_on_drop(true).output().await;
-    let program = command.as_std().get_program();
-    let Output { status, stdout, stderr } =
-        output.with_context(|| format!("cannot start {program:?}"))?;
+    output_for(command, "").await
+}
+
+/// As [`output`], for a command that reads `input`.
+pub async fn output_for(command: &mut tokio::process::Command, input: &str) -> Result<String> {
+    let Output { status, stdout, stderr } = run(command, input.as_bytes()).await?;
     let (stdout, stderr) = (String::from_utf8(stdout)?, String::from_utf8_lossy(&stderr));
+    let program = command.as_std().get_program();
     ensure!(status.success(), "{program:?} ended with {status}:\n{stdout}{stderr}");
     Ok(stdout)
 }

@@ -17,7 +17,6 @@ const PACKAGES: &[(&str, &str)] = &[
     ("kubelet", "kubernetes-server=1.34"),
     ("kubectl", "kubernetes-client=1.34"),
     ("helm", "kubernetes-helm=4"),
-    ("kustomize", "kustomize=5"),
     ("bwrap", "bubblewrap"),
     ("node", "nodejs=22"),
     ("npm", "nodejs=22"),

@@ -2,8 +2,6 @@
 
 use serde_json::Value;
 
-pub const COMMAND: &str = "cargo run --example reference > docs/api.md";
-
 /// Schema keywords that are shown as a label and their value.
 const LIMITS: [(&str, &str); 8] = [
     ("default", "Default"),
@@ -26,7 +24,7 @@ pub fn page() -> String {
     let kinds: Vec<_> = crds.iter().map(|crd| link(text(&crd["names"]["kind"]))).collect();
     let text = format!(
         "# API reference\n\n{}\n\n`kubectl explain` shows the same text. \
-         To regenerate this page from the types, run `{COMMAND}`.\n",
+         `e2e/generate` writes this page from the types.\n",
         kinds.join(" · ")
     );
     let mut page = Page { text, tables: Vec::new() };

@@ -10,7 +10,6 @@ use std::net::{Ipv4Addr, SocketAddrV4};
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::Path;
 use std::process::Command;
-use std::sync::Mutex;
 
 use anyhow::{Context, Result, ensure};
 use serde_json::json;
@@ -29,7 +28,6 @@ const BRIDGE: &str = "pods";
 const DIR: &str = "/run/node";
 
 pub struct Node {
-    kubelet: Mutex<Option<Process>>,
     _processes: Vec<Process>,
     pub cluster: Cluster,
 }
@@ -62,7 +60,8 @@ impl Node {
         })
         .await
         .with_context(|| kubelet.log())?;
-        Ok(Self { kubelet: Mutex::new(Some(kubelet)), _processes: processes, cluster })
+        processes.push(kubelet);
+        Ok(Self { _processes: processes, cluster })
     }
 
     /// SIGKILL, for which the API has no word.
@@ -72,21 +71,6 @@ impl Node {
         );
         let container = ctr(&["containers", "list", "--quiet", &filter]).await?;
         ctr(&["tasks", "kill", "--signal=KILL", container.trim()]).await.map(drop)
-    }
-
-    /// Removes the containers, because their cgroups alone would outlast the enclosure.
-    pub async fn stop(&self) -> Result<()> {
-        // The kubelet goes first, or it would start them again.
-        self.kubelet.lock().expect("nothing panics while holding it").take();
-        eventually("the containers to go", async || {
-            let tasks = ctr(&["tasks", "list", "--quiet"]).await?;
-            for task in tasks.lines() {
-                // containerd may remove it first.
-                ctr(&["tasks", "delete", "--force", task]).await.ok();
-            }
-            Ok(tasks.is_empty().then_some(()))
-        })
-        .await
     }
 }
 

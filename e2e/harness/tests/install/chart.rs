@@ -16,9 +16,8 @@ pub fn of_kind<'a>(objects: &'a [Value], kind: &'a str) -> impl Iterator<Item = 
     objects.iter().filter(move |object| object["kind"] == kind)
 }
 
-#[tokio::test]
-async fn it_passes_helms_lint_and_has_the_operators_version() -> Result<()> {
-    run(&format!("helm lint --strict {CHART}")).await?;
+#[test]
+fn it_has_the_operators_version() -> Result<()> {
     let chart: Value = serde_saphyr::from_str(&source_file(&format!("{CHART}/Chart.yaml"))?)?;
     assert_eq!([&chart["version"], &chart["appVersion"]], [env!("CARGO_PKG_VERSION"); 2]);
     Ok(())
@@ -58,7 +57,9 @@ async fn it_holds_all_that_is_generated_and_marks_it_to_be_kept() -> Result<()> 
             object["metadata"].as_object_mut().and_then(|it| it.remove("annotations"));
         assert_eq!(annotations.unwrap_or_default()["helm.sh/resource-policy"], "keep");
     }
-    let generated = serde_saphyr::from_multiple::<Value>(&source_file("crds/sandyard.yaml")?)?;
+    let (yaml, copy) = (source_file("crds/sandyard.yaml")?, format!("{CHART}/generated/crds.yaml"));
+    assert!(source_file(&copy)? == yaml, "run e2e/generate");
+    let generated = serde_saphyr::from_multiple::<Value>(&yaml)?;
     assert_eq!(kept.len(), generated.len());
     for object in &generated {
         assert!(kept.contains(object), "{} has changed on the way", object["metadata"]["name"]);

@@ -1,10 +1,10 @@
 //! The chart's whole life on a real kubelet, with the real image and the chart's own rights.
 
+use std::fs;
 use std::path::Path;
 use std::process::Command;
-use std::{env, fs};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::core::v1::{Pod, Secret};
 use kube::ResourceExt;
@@ -16,12 +16,12 @@ use sandyard_e2e::process::{Process, output};
 use sandyard_e2e::programs::{agent, built, provide};
 use sandyard_e2e::site::Site;
 use sandyard_e2e::tenant::Tenant;
-use sandyard_e2e::{eventually, install_tls, interruption, source_path, with_cleanup};
+use sandyard_e2e::{eventually, install_tls, source_path};
 use sandyard_git_server::GitServer;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::{CHART, quickstart};
+use crate::{CHART, building, quickstart};
 
 const REPOSITORY: &str = "sandyard.test/operator";
 const PAUSE: &str = "sandyard.test/pause:1";
@@ -32,7 +32,6 @@ const PROXY_PORT: u16 = 3128;
 #[tokio::test]
 #[ignore = "needs root; e2e/test --full runs it"]
 async fn the_same_vms_outlive_a_leader_an_upgrade_and_a_reinstall() -> Result<()> {
-    let interrupted = interruption()?;
     if !enclosure::is_inside() {
         enclosure::ensure_root()?;
         let inputs = TempDir::with_prefix("sandyard-images-")?;
@@ -43,23 +42,20 @@ async fn the_same_vms_outlive_a_leader_an_upgrade_and_a_reinstall() -> Result<()
 
     install_tls();
     let node = Node::start(&Path::new(enclosure::INPUTS).join(IMAGES), PAUSE).await?;
-    let work = async {
-        let outcome = tokio::select! {
-            outcome = life(&node) => outcome,
-            () = interrupted => bail!("interrupted"),
-        };
-        if outcome.is_err() {
-            let pods = node.cluster.kubectl(&["-nsandyard", "describe", "pods"], "").await?;
-            eprintln!("{pods}\n{}", logs(&node.cluster).await?);
+    let outcome = life(&node).await;
+    if outcome.is_err() {
+        let pods = node.cluster.kubectl(&["-nsandyard", "describe", "pods"], "").await;
+        for said in [pods, logs(&node.cluster).await] {
+            eprintln!("{}", said.unwrap_or_else(|error| error.to_string()));
         }
-        outcome
-    };
-    with_cleanup(work, node.stop()).await
+    }
+    outcome
 }
 
 async fn life(node: &Node) -> Result<()> {
     let cluster = &node.cluster;
-    let (own, team) = (cluster.tenant(OPERATOR_NAMESPACE).await?, cluster.tenant("team").await?);
+    let (own, team) =
+        (cluster.tenant(OPERATOR_NAMESPACE).await?, cluster.tenant(quickstart::NAMESPACE).await?);
     let restricted = "pod-security.kubernetes.io/enforce=restricted";
     cluster.kubectl(&["label", "namespace", OPERATOR_NAMESPACE, restricted], "").await?;
     let site = Site::vercel(&GitServer::start(None)?, &[]).await?;
@@ -69,9 +65,11 @@ async fn life(node: &Node) -> Result<()> {
     cluster.crds_in_force().await?;
     quickstart::apply(&team, &site, &format!("https://{HOST_NAME}:{VENDOR_PORT}")).await?;
     let vms = quickstart::vms(&team).await?;
-    let quickstarted = exec(cluster, "alice", "cat deps/README boots.log").await?;
-    assert_eq!(quickstarted, "installed once, in the golden\nhello\n");
-    exec(cluster, "alice", "echo unpushed > notes").await?;
+    let plugin = built("kubectl-sandyard")?;
+    let exec =
+        async |workspace, script| quickstart::exec(cluster, &plugin, workspace, script).await;
+    quickstart::check(cluster, &plugin).await?;
+    exec("alice", "echo unpushed > notes").await?;
     team.event("web", "Published").await?;
     let key = own.get::<Secret>("sandyard-signing-key").await?.data;
 
@@ -91,7 +89,7 @@ async fn life(node: &Node) -> Result<()> {
         ["get", "crd/workspaces.sandyard.dev", "-ojsonpath={.spec.names.shortNames[0]}"];
     assert_eq!(cluster.kubectl(&short_name, "").await?, "ws");
     team.ready::<Workspace>("carol").await?;
-    assert_eq!(exec(cluster, "carol", "echo $KEY; cat builds").await?, "carol's\nonce\n");
+    assert_eq!(exec("carol", "echo $KEY; cat builds").await?, "carol's\nonce\n");
     assert!(proxy.log().contains(&format!("CONNECT {HOST_NAME}:{VENDOR_PORT}")));
 
     let lasting = "crds,validatingadmissionpolicies,validatingadmissionpolicybindings,\
@@ -105,7 +103,7 @@ async fn life(node: &Node) -> Result<()> {
     assert_eq!(lasting().await?, objects);
 
     helm_install(cluster, "install", &chart, &values).await?;
-    assert_eq!(exec(cluster, "alice", "cat notes boots.log").await?, "unpushed\nhello\n");
+    assert_eq!(exec("alice", "cat notes boots.log").await?, "unpushed\nhello\n");
     assert_eq!((quickstart::vms(&team).await?, site.vms().await?.len()), (vms, count));
     assert_eq!(own.get::<Secret>("sandyard-signing-key").await?.data, key);
     let logs = logs(cluster).await?;
@@ -164,15 +162,8 @@ async fn save_images(dir: &Path) -> Result<()> {
     let docker = async |args: &[&str]| {
         output(tokio::process::Command::new("docker").args(args).current_dir(dir)).await
     };
-    let mut build = tokio::process::Command::new(source_path("image/operator/build"));
-    build.args(["--debug", &image]).env("SANDYARD_AGENT", agent()?);
-    // cargo sets these for a test, and build scripts that watch them would run again.
-    for (name, _) in env::vars() {
-        if name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_") {
-            build.env_remove(name);
-        }
-    }
-    output(&mut build).await?;
+    let mut build = building(source_path("image/operator/build"));
+    output(build.args(["--debug", &image]).env("SANDYARD_AGENT", agent()?)).await?;
     fs::write(dir.join("pause.tar"), root_filesystem(ImageOptions::default())?)?;
     docker(&["import", r#"--change=ENTRYPOINT ["/bin/sleep", "infinity"]"#, "pause.tar", PAUSE])
         .await?;
@@ -183,8 +174,7 @@ async fn save_images(dir: &Path) -> Result<()> {
 /// A copy of the chart with a CRD that differs, so that an upgrade has something to change.
 async fn older_chart(cluster: &Cluster) -> Result<std::path::PathBuf> {
     let copy = cluster.dir().join("older");
-    output(tokio::process::Command::new("cp").arg("-RL").arg(source_path(CHART)).arg(&copy))
-        .await?;
+    output(tokio::process::Command::new("cp").arg("-R").arg(source_path(CHART)).arg(&copy)).await?;
     let crds = copy.join("generated/crds.yaml");
     let (now, before) = ("- ws\n", "- older\n");
     let yaml = fs::read_to_string(&crds)?;
@@ -225,14 +215,6 @@ async fn helm_install(cluster: &Cluster, verb: &str, chart: &Path, values: &str)
 async fn helm(cluster: &Cluster, args: &[&str]) -> Result<()> {
     let mut helm = cluster.command(&provide("helm").await?);
     output(helm.args(args).args(["--namespace", OPERATOR_NAMESPACE, "--wait"])).await.map(drop)
-}
-
-/// Through the plugin, with a token that is minted for this call.
-async fn exec(cluster: &Cluster, workspace: &str, script: &str) -> Result<String> {
-    let cache = TempDir::new()?;
-    let mut plugin = cluster.command(&built("kubectl-sandyard")?);
-    plugin.args(["-n", "team", "exec", workspace, "--", "sh", "-c", script]);
-    output(plugin.env("XDG_CACHE_HOME", cache.path())).await
 }
 
 async fn logs(cluster: &Cluster) -> Result<String> {

@@ -22,7 +22,7 @@ async fn the_rendered_copy_is_what_the_chart_gives() -> Result<()> {
         format!("helm template sandyard {CHART} --namespace sandyard --set crds.install=false");
     let objects = serde_saphyr::from_multiple::<Value>;
     let (fresh, committed) = (run(&command).await?, source_file(path)?);
-    assert!(objects(&fresh)? == objects(&committed)?, "run `{command} > {path}`");
+    assert!(objects(&fresh)? == objects(&committed)?, "run e2e/generate");
     Ok(())
 }
 

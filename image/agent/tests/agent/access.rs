@@ -26,10 +26,7 @@ fn openapi() -> String {
 #[test]
 fn the_committed_openapi_document_is_current() {
     let committed = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/agent-openapi.json");
-    assert!(
-        openapi() == std::fs::read_to_string(committed).unwrap(),
-        "run: cargo run --package sandyard-agent -- openapi >docs/agent-openapi.json"
-    );
+    assert!(openapi() == std::fs::read_to_string(committed).unwrap(), "run e2e/generate");
 }
 
 #[test]

@@ -19,10 +19,7 @@ scenarios! {
 fn the_committed_crds_are_what_the_types_generate() -> Result<()> {
     let generated = std::process::Command::new(built("sandyard")?).arg("crds").output()?.stdout;
     let committed = source_file("crds/sandyard.yaml")?;
-    assert!(
-        generated == committed.as_bytes(),
-        "run `cargo run --bin sandyard -- crds > crds/sandyard.yaml`"
-    );
+    assert!(generated == committed.as_bytes(), "run e2e/generate");
     Ok(())
 }
 

@@ -3,10 +3,9 @@
 use std::fs;
 
 use anyhow::{Context, Result};
-use sandyard_e2e::source_file;
+use sandyard_e2e::{source_file, source_path};
 
 use super::manifests::Manifests;
-use super::source_path;
 use crate::scenarios::world::World;
 
 scenarios! {

@@ -2,12 +2,13 @@
 
 use anyhow::{Context, Result, ensure};
 use sandyard_api::{Health, Reason};
+use sandyard_e2e::process::output_for;
 use sandyard_e2e::programs::provide;
+use sandyard_e2e::source_path;
 use serde_json::Value;
 use tokio::process::Command;
 
 use super::manifests::kustomize;
-use super::{output, source_path};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Judgement {
@@ -60,7 +61,7 @@ pub async fn assert_judged(cases: &[(Value, Judgement)]) -> Result<()> {
 async fn kstatus(cases: &[(Value, Judgement)]) -> Result<String> {
     let objects: String = cases.iter().map(|(object, _)| object.to_string()).collect();
     let mut go = Command::new(provide("go").await?);
-    output(go.args(["run", "."]).current_dir(source_path("e2e/kstatus")), &objects).await
+    output_for(go.args(["run", "."]).current_dir(source_path("e2e/kstatus")), &objects).await
 }
 
 async fn argocd(cases: &[(Value, Judgement)]) -> Result<String> {
@@ -73,7 +74,7 @@ async fn argocd(cases: &[(Value, Judgement)]) -> Result<String> {
         pairs.push(serde_json::json!([script, object]));
     }
     let mut lua = Command::new(provide("lua5.1").await?);
-    output(lua.args(["-e", include_str!("argocd.lua")]), &as_lua(&pairs.into())).await
+    output_for(lua.args(["-e", include_str!("argocd.lua")]), &as_lua(&pairs.into())).await
 }
 
 fn as_lua(value: &Value) -> String {

@@ -2,19 +2,19 @@
 
 use anyhow::{Context, Result};
 use sandyard_api::conditions::{READY, Summary};
-use sandyard_e2e::eventually;
+use sandyard_e2e::process::output;
 use sandyard_e2e::programs::provide;
+use sandyard_e2e::{eventually, source_path};
 use serde_json::{Value, json};
 use tokio::process::Command;
 
-use super::{output, source_path};
 use crate::scenarios::world::World;
 
 const SERVER_SIDE: [&str; 2] = ["--server-side", "--field-manager=gitops"];
 
 pub async fn kustomize(folder: &str) -> Result<Vec<Value>> {
-    let mut kustomize = Command::new(provide("kustomize").await?);
-    let yaml = output(kustomize.arg("build").arg(source_path(folder)), "").await?;
+    let mut kubectl = Command::new(provide("kubectl").await?);
+    let yaml = output(kubectl.arg("kustomize").arg(source_path(folder))).await?;
     Ok(serde_saphyr::from_multiple(&yaml)?)
 }
 
