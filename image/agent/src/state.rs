@@ -19,7 +19,7 @@ pub const JOURNAL: StateFile = StateFile("journal.json");
 pub const BOOT_LOG: StateFile = StateFile("boot.log");
 /// Names the VM whose first checkout is behind it.
 pub const CHECKED_OUT: StateFile = StateFile("checked-out");
-/// Names the VM that built this disk and found no secret on it.
+/// Names the VM that built this disk and found no secret on it, and says what went into it.
 pub const SEAL: StateFile = StateFile("seal");
 /// The host keys that a checkout over SSH accepts.
 pub const KNOWN_HOSTS: StateFile = StateFile("known_hosts");

@@ -5,7 +5,7 @@ use axum::http::StatusCode;
 use axum::response::Response;
 use axum::routing::{get, put};
 use axum::{Extension, Json, Router};
-use sandyard_protocol::boot::{Config, MAX_CONFIG_BYTES, Report};
+use sandyard_protocol::boot::{Config, MAX_CONFIG_BYTES, Provenance, Report};
 use sandyard_protocol::socket::Socket;
 use sandyard_protocol::token::Claims;
 use sandyard_protocol::{Activity, Health, Info, routes};
@@ -17,7 +17,7 @@ use super::upgrade::Upgrade;
 use super::{Agent, scope};
 
 #[derive(OpenApi)]
-#[openapi(paths(health, info, configure, report, activity, hold))]
+#[openapi(paths(health, info, configure, report, provenance, activity, hold))]
 pub struct Doc;
 
 pub fn routes() -> Router<Agent> {
@@ -26,6 +26,7 @@ pub fn routes() -> Router<Agent> {
         .route(routes::INFO, get(info))
         .route(routes::CONFIG, put(configure).layer(DefaultBodyLimit::max(MAX_CONFIG_BYTES)))
         .route(routes::BOOT, get(report))
+        .route(routes::PROVENANCE, get(provenance))
         .route(routes::ACTIVITY, get(activity))
         .route(routes::HOLD, get(hold))
 }
@@ -68,6 +69,17 @@ async fn configure(
     responses((status = OK, body = Report)))]
 async fn report(_: scope::Admin, State(agent): State<Agent>) -> Json<Report> {
     Json(agent.boot.report().await)
+}
+
+/// Tell how a trial's golden was made
+#[utoipa::path(get, path = routes::PROVENANCE, security(("token" = ["admin"])),
+    responses((status = OK, body = Provenance)))]
+async fn provenance(
+    _: scope::Admin,
+    State(agent): State<Agent>,
+) -> Result<Json<Provenance>, ApiError> {
+    let refused = |error| ApiError::new(StatusCode::CONFLICT, format!("{error:#}"));
+    agent.boot.provenance().map(Json).map_err(refused)
 }
 
 /// Tell how long the VM has been idle

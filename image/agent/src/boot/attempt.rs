@@ -33,7 +33,12 @@ impl Attempt<'_> {
         if let Purpose::Trial { builder } = purpose {
             self.stage(Stage::VerifySeal, "verify-seal", || seal::verify(builder))?;
         }
-        self.stage(Stage::Checkout, "checkout", || checkout::once(&shell, config))?;
+        self.stage(Stage::Checkout, "checkout", || {
+            let began = Instant::now();
+            checkout::once(&shell, config)?;
+            let took = config.checkout.is_some().then(|| began.elapsed());
+            journal.record_checkout(checkout::commit(), took)
+        })?;
 
         let finished = journal.resume(&config.steps);
         for step in &config.steps[..finished] {
@@ -41,14 +46,14 @@ impl Attempt<'_> {
         }
         for step in &config.steps[finished..] {
             self.stage(Stage::Step, &step.name, || {
+                let began = Instant::now();
                 shell.script(&step.run)?;
-                journal.record(step)
+                journal.record(step, began.elapsed())
             })?;
         }
 
         if let Purpose::Build { .. } = purpose {
-            let since = journal.first_boot_began();
-            self.stage(Stage::Seal, "seal", || seal::apply(vm, since, secrets, reaper))?;
+            self.stage(Stage::Seal, "seal", || seal::apply(vm, &journal, secrets, reaper))?;
         }
         Ok(())
     }

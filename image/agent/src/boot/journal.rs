@@ -1,8 +1,10 @@
 //! What this boot has done so far, kept on disk so that a restarted agent does not do it again.
 
+use std::time::Duration;
+
 use anyhow::Result;
 use rustix::time::{ClockId, clock_gettime};
-use sandyard_protocol::boot::{Config, Step};
+use sandyard_protocol::boot::{Config, Provenance, Step, Timing};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
@@ -14,16 +16,29 @@ pub struct Journal {
     vm: String,
     boot: String,
     first_boot_began: i64,
-    /// A digest of each step that has succeeded, in order.
-    finished: Vec<String>,
+    /// Once this boot is past the checkout.
+    checkout: Option<Checkout>,
+    /// The steps that have succeeded, in order.
+    finished: Vec<Finished>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Checkout {
+    commit: Option<String>,
+    /// Unless there was no repository to fetch.
+    timing: Option<Timing>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Finished {
+    digest: String,
+    timing: Timing,
 }
 
 impl Journal {
     /// Calls `on_new_boot` first, unless this boot already has a journal.
     pub fn open(config: &Config, on_new_boot: impl FnOnce()) -> Result<Self> {
-        // Only a power cut garbles the file, and a new boot follows that anyway.
-        let stored = state::JOURNAL.read()?.and_then(|text| serde_json::from_str(&text).ok());
-        let first_boot_began = match stored.filter(|stored: &Self| stored.vm == config.vm) {
+        let first_boot_began = match Self::stored()?.filter(|stored| stored.vm == config.vm) {
             Some(stored) if stored.boot == config.boot => return Ok(stored),
             Some(stored) => stored.first_boot_began,
             // Files get their times from this clock, which lags the precise one.
@@ -31,8 +46,13 @@ impl Journal {
         };
         on_new_boot();
         let (vm, boot) = (config.vm.clone(), config.boot.clone());
-        let journal = Self { vm, boot, first_boot_began, finished: Vec::new() };
+        let journal = Self { vm, boot, first_boot_began, checkout: None, finished: Vec::new() };
         journal.save().map(|()| journal)
+    }
+
+    pub fn stored() -> Result<Option<Self>> {
+        // Only a power cut garbles the file, and a new boot follows that anyway.
+        Ok(state::JOURNAL.read()?.and_then(|text| serde_json::from_str(&text).ok()))
     }
 
     /// In seconds since the epoch. A builder that was rebooted still has what it wrote before.
@@ -43,19 +63,40 @@ impl Journal {
     /// How many leading steps have succeeded as they are now written. Later ones are forgotten.
     pub fn resume(&mut self, steps: &[Step]) -> usize {
         let pairs = self.finished.iter().zip(steps);
-        let count = pairs.take_while(|(finished, step)| **finished == digest(step)).count();
+        let count = pairs.take_while(|(finished, step)| finished.digest == digest(step)).count();
         self.finished.truncate(count);
         count
     }
 
-    pub fn record(&mut self, step: &Step) -> Result<()> {
-        self.finished.push(digest(step));
+    /// Only the first counts: by a second try, a step may have moved the branch.
+    pub fn record_checkout(&mut self, commit: Option<String>, took: Option<Duration>) -> Result<()> {
+        let timing = took.map(|took| timing("checkout", took));
+        self.checkout.get_or_insert(Checkout { commit, timing });
         self.save()
+    }
+
+    pub fn record(&mut self, step: &Step, took: Duration) -> Result<()> {
+        self.finished.push(Finished { digest: digest(step), timing: timing(&step.name, took) });
+        self.save()
+    }
+
+    pub fn timings(&self) -> Vec<Timing> {
+        let checkout = self.checkout.iter().flat_map(|checkout| &checkout.timing);
+        checkout.chain(self.finished.iter().map(|step| &step.timing)).cloned().collect()
+    }
+
+    pub fn provenance(&self) -> Provenance {
+        let commit = self.checkout.as_ref().and_then(|checkout| checkout.commit.clone());
+        Provenance { commit, steps: self.timings(), ..Provenance::default() }
     }
 
     fn save(&self) -> Result<()> {
         state::JOURNAL.replace(serde_json::to_vec(self)?)
     }
+}
+
+fn timing(name: &str, took: Duration) -> Timing {
+    Timing { name: name.to_owned(), millis: u64::try_from(took.as_millis()).unwrap_or(u64::MAX) }
 }
 
 fn digest(step: &Step) -> String {

@@ -11,7 +11,7 @@ mod shell;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use sandyard_protocol::boot::{Config, LINGER, Report};
+use sandyard_protocol::boot::{Config, LINGER, Provenance, Purpose, Report};
 use tokio::sync::watch;
 
 use self::attempt::Attempt;
@@ -86,6 +86,13 @@ impl Boot {
     pub fn progress(&self) -> (Option<Arc<Config>>, bool) {
         let state = self.state.borrow();
         (state.config.clone(), state.report == Report::Done)
+    }
+
+    pub fn provenance(&self) -> anyhow::Result<Provenance> {
+        let (config, is_done) = self.progress();
+        let is_trial = config.is_some_and(|it| matches!(it.purpose, Purpose::Trial { .. }));
+        anyhow::ensure!(is_trial && is_done, "this VM has passed no trial");
+        seal::provenance()
     }
 
     pub fn changes(&self) -> Changes {

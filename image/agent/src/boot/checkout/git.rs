@@ -25,12 +25,14 @@ const SETTINGS: [&str; 4] = [
     "core.fsmonitor=",
 ];
 
-const VARIABLES: [(&str, &str); 4] = [
+const VARIABLES: [(&str, &str); 5] = [
     ("GIT_TERMINAL_PROMPT", "0"),
     ("GIT_ASKPASS", ""),
     ("SSH_ASKPASS_REQUIRE", "never"),
     // `CAUSES` knows only English.
     ("LC_ALL", "C"),
+    // The only format that `head` reads.
+    ("GIT_DEFAULT_REF_FORMAT", "files"),
 ];
 
 /// What a person should be told, and the words of git, curl or ssh that call for it.

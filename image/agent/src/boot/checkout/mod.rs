@@ -2,6 +2,7 @@
 
 mod credentials;
 mod git;
+mod head;
 mod target;
 
 use std::fs::{self, File};
@@ -14,6 +15,7 @@ use sandyard_protocol::launch::WORKSPACE_DIR;
 use walkdir::WalkDir;
 
 use self::git::Git;
+pub use self::head::commit;
 use self::target::{Resolved, Target};
 use super::log;
 use super::shell::Shell;

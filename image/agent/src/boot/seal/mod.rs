@@ -9,7 +9,10 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use rustix::process::{Signal, kill_process, test_kill_process};
+use sandyard_protocol::boot::Provenance;
+use serde::{Deserialize, Serialize};
 
+use super::journal::Journal;
 use super::log;
 use crate::process::Reaper;
 use crate::secrets::Secrets;
@@ -18,13 +21,19 @@ use crate::state;
 /// How long a process has to put its files in order, and then again to die.
 const GRACE: Duration = Duration::from_secs(5);
 
-/// `since` is when the build began, in seconds since the epoch.
-pub fn apply(vm: &str, since: i64, secrets: &Secrets, reaper: &Reaper) -> Result<()> {
+#[derive(Serialize, Deserialize)]
+struct Seal {
+    builder: String,
+    provenance: Provenance,
+}
+
+pub fn apply(vm: &str, journal: &Journal, secrets: &Secrets, reaper: &Reaper) -> Result<()> {
     end_leftovers(reaper)?;
-    search::written_files(since, secrets)?;
+    search::written_files(journal.first_boot_began(), secrets)?;
     // The seal must not reach the disk before what it vouches for.
     rustix::fs::sync();
-    state::SEAL.replace_durably(vm)
+    let seal = Seal { builder: vm.to_owned(), provenance: journal.provenance() };
+    state::SEAL.replace_durably(serde_json::to_vec(&seal)?)
 }
 
 pub fn remove() -> Result<()> {
@@ -32,10 +41,22 @@ pub fn remove() -> Result<()> {
 }
 
 pub fn verify(builder: &str) -> Result<()> {
-    let sealer = state::SEAL.read()?;
+    let sealer = read()?.map(|seal| seal.builder);
     let sealer = sealer.with_context(|| format!("the disk lacks the seal of {builder}"))?;
     ensure!(sealer == builder, "the disk was sealed by {sealer}, not by {builder}");
     Ok(())
+}
+
+/// What the builder left in the seal, with this boot's steps as the checks.
+pub fn provenance() -> Result<Provenance> {
+    let seal = read()?.context("the disk bears no seal")?;
+    let checks = Journal::stored()?.context("the boot's journal is gone")?.timings();
+    Ok(Provenance { checks, ..seal.provenance })
+}
+
+fn read() -> Result<Option<Seal>> {
+    let seal = state::SEAL.read()?.map(|text| serde_json::from_str(&text));
+    seal.transpose().context("the seal is garbled")
 }
 
 /// Ends what the steps left running, which could write a secret after the search. Each process
