@@ -2,10 +2,12 @@
 
 use std::fs::{self, File, TryLockError};
 use std::io::{self, ErrorKind, Write};
+use std::os::unix::fs::{MetadataExt, lchown};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use rustix::fs::{Mode, OFlags};
+use rustix::process::geteuid;
 use sandyard_protocol::launch::STATE_DIR;
 
 /// What the gate accepts.
@@ -95,6 +97,27 @@ impl StateFile {
         let path = self.path();
         act(&path).with_context(|| format!("cannot {verb} {}", path.display()))
     }
+}
+
+/// Whether the agent that now runs needs this file. The others may be an earlier VM's.
+pub fn is_in_use(path: &Path) -> bool {
+    [TRUST, START_LOCK, SERVER_LOCK, JOURNAL].iter().any(|file| file.path() == path)
+}
+
+/// The user whose agent keeps its files here.
+pub fn owner() -> io::Result<u32> {
+    Ok(fs::metadata(STATE_DIR)?.uid())
+}
+
+/// A promotion runs as root, and the forks' agents must be able to write what it leaves.
+pub fn hand_back() -> Result<()> {
+    let owner = owner()?;
+    if geteuid().is_root() && owner != 0 {
+        for entry in fs::read_dir(STATE_DIR)? {
+            lchown(entry?.path(), Some(owner), None).context("cannot hand back the agent's files")?;
+        }
+    }
+    Ok(())
 }
 
 pub fn unless_absent<T>(result: io::Result<T>) -> io::Result<Option<T>> {

@@ -123,24 +123,31 @@ fn default_home() -> String {
 }
 
 #[derive(Debug, PartialEq, Eq)]
-struct Account {
+pub struct Account {
     name: String,
-    home: String,
+    pub uid: u32,
+    pub home: String,
     shell: String,
 }
 
 impl Account {
-    fn own() -> Option<Self> {
-        Self::find(&fs::read_to_string("/etc/passwd").ok()?, geteuid().as_raw())
+    pub fn all() -> Vec<Self> {
+        Self::parse(&String::from_utf8_lossy(&fs::read("/etc/passwd").unwrap_or_default()))
     }
 
-    fn find(passwd: &str, uid: u32) -> Option<Self> {
-        passwd.lines().find_map(|line| match line.split(':').collect::<Vec<_>>()[..] {
-            [name, _, id, _, _, home, shell] if id.parse() == Ok(uid) => {
-                Some(Self { name: name.into(), home: home.into(), shell: shell.into() })
+    fn own() -> Option<Self> {
+        Self::all().into_iter().find(|account| account.uid == geteuid().as_raw())
+    }
+
+    fn parse(passwd: &str) -> Vec<Self> {
+        let account = |line: &str| match line.split(':').collect::<Vec<_>>()[..] {
+            [name, _, uid, _, _, home, shell] => {
+                let [name, home, shell] = [name, home, shell].map(str::to_owned);
+                Some(Self { name, uid: uid.parse().ok()?, home, shell })
             }
             _ => None,
-        })
+        };
+        passwd.lines().filter_map(account).collect()
     }
 }
 
@@ -151,7 +158,7 @@ mod tests {
     #[test]
     fn the_home_comes_from_the_line_with_that_uid() {
         let passwd = "root:x:0:1000::/root:/bin/sh\nbroken\ndev:x:1000:100:Dev:/home/dev:/bin/sh\n";
-        assert_eq!(Account::find(passwd, 1000).unwrap().home, "/home/dev");
-        assert_eq!(Account::find(passwd, 100), None);
+        let homes: Vec<_> = Account::parse(passwd).into_iter().map(|it| (it.uid, it.home)).collect();
+        assert_eq!(homes, [(0, "/root".into()), (1000, "/home/dev".into())]);
     }
 }

@@ -163,7 +163,7 @@ pub enum Stage {
 pub struct Provenance {
     /// What was checked out in the workspace folder.
     pub commit: Option<String>,
-    /// The builder's stages, in order.
+    /// The builder's checkout and steps, in order.
     pub steps: Vec<Timing>,
     /// The trial's own steps.
     pub checks: Vec<Timing>,

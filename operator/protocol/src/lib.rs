@@ -29,7 +29,7 @@ use serde::{Deserialize, Serialize};
 pub mod routes {
     /// `GET`: a [`Health`](crate::Health).
     pub const HEALTH: &str = "/.sandyard/health";
-    /// `GET`, any scope but a preview's: an [`Info`](crate::Info).
+    /// `GET`, any scope but a preview's or the log's: an [`Info`](crate::Info).
     pub const INFO: &str = "/.sandyard/v1/info";
     /// `PUT`, admin scope: takes a [`Config`](crate::boot::Config) and answers like [`BOOT`], or
     /// with 409 if its generation is not newer than the one held.
@@ -39,6 +39,8 @@ pub mod routes {
     pub const BOOT: &str = "/.sandyard/v1/boot";
     /// `GET`, admin scope, once a trial's boot is done: a [`Provenance`](crate::boot::Provenance).
     pub const PROVENANCE: &str = "/.sandyard/v1/provenance";
+    /// `GET`, log scope: the redacted output of a builder or a trial, served like a task's.
+    pub const BUILD_LOG: &str = "/.sandyard/v1/build-log";
     /// `GET`, admin scope: an [`Activity`](crate::Activity).
     pub const ACTIVITY: &str = "/.sandyard/v1/activity";
     /// WebSocket, any of [`scope::API`](crate::scope::API): holds the VM open while it lasts.

@@ -11,6 +11,9 @@ pub const TUNNEL: &str = "tunnel";
 /// The scopes with which a user calls the API. SSH does the work of all four, and needs them all.
 pub const API: [&str; 4] = [EXEC, FILES, TERMINAL, TUNNEL];
 
+/// Opens the log of a golden's build, and nothing else.
+pub const LOG: &str = "log";
+
 /// A service's name follows.
 pub const PREVIEW_PREFIX: &str = "preview:";
 

@@ -54,7 +54,10 @@ pub async fn guard(
         let token = bearer_token(&request).or_else(|| websocket_token(&request)).ok_or(Refused)?;
         let claims = gate.trust().verify(&token, SystemTime::now())?;
         // A preview's token is handed to browsers and lives for days.
-        if !claims.allows(scope::ADMIN) && !scope::API.iter().any(|scope| claims.allows(scope)) {
+        let is_for_the_api = claims.allows(scope::ADMIN)
+            || scope::API.iter().any(|scope| claims.allows(scope))
+            || (claims.allows(scope::LOG) && path == routes::BUILD_LOG);
+        if !is_for_the_api {
             return Err(Refused.into());
         }
         request.extensions_mut().insert(claims);

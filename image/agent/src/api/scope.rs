@@ -2,7 +2,7 @@
 
 use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
-use sandyard_protocol::scope::{ADMIN, API, EXEC, FILES, TERMINAL, TUNNEL};
+use sandyard_protocol::scope::{ADMIN, API, EXEC, FILES, LOG, TERMINAL, TUNNEL};
 use sandyard_protocol::token::{Claims, Refused};
 
 use super::error::ApiError;
@@ -29,5 +29,6 @@ guard!(Exec, all of [EXEC]);
 guard!(Files, all of [FILES]);
 guard!(Terminal, all of [TERMINAL]);
 guard!(Tunnel, all of [TUNNEL]);
+guard!(Log, all of [LOG]);
 guard!(Ssh, all of API);
 guard!(AnyUser, any of API);

@@ -7,17 +7,18 @@ use axum::routing::{get, put};
 use axum::{Extension, Json, Router};
 use sandyard_protocol::boot::{Config, MAX_CONFIG_BYTES, Provenance, Report};
 use sandyard_protocol::socket::Socket;
+use sandyard_protocol::tasks::OutputQuery;
 use sandyard_protocol::token::Claims;
 use sandyard_protocol::{Activity, Health, Info, routes};
 use utoipa::OpenApi;
 
 use super::error::ApiError;
-use super::extract::JsonBody;
+use super::extract::{JsonBody, Params};
 use super::upgrade::Upgrade;
-use super::{Agent, scope};
+use super::{Agent, scope, tasks};
 
 #[derive(OpenApi)]
-#[openapi(paths(health, info, configure, report, provenance, activity, hold))]
+#[openapi(paths(health, info, configure, report, provenance, build_log, activity, hold))]
 pub struct Doc;
 
 pub fn routes() -> Router<Agent> {
@@ -27,6 +28,7 @@ pub fn routes() -> Router<Agent> {
         .route(routes::CONFIG, put(configure).layer(DefaultBodyLimit::max(MAX_CONFIG_BYTES)))
         .route(routes::BOOT, get(report))
         .route(routes::PROVENANCE, get(provenance))
+        .route(routes::BUILD_LOG, get(build_log))
         .route(routes::ACTIVITY, get(activity))
         .route(routes::HOLD, get(hold))
 }
@@ -80,6 +82,21 @@ async fn provenance(
 ) -> Result<Json<Provenance>, ApiError> {
     let refused = |error| ApiError::new(StatusCode::CONFLICT, format!("{error:#}"));
     agent.boot.provenance().map(Json).map_err(refused)
+}
+
+/// Read or follow the output of a golden's build or checks
+#[utoipa::path(get, path = routes::BUILD_LOG, security(("token" = ["log"])), params(OutputQuery),
+    responses(
+        (status = OK, content_type = "application/octet-stream", description = "Both streams",
+            headers(("sandyard-offset" = u64, description = "The offset of the first byte"))),
+        (status = GONE, description = "The output at this offset has been dropped")))]
+async fn build_log(
+    _: scope::Log,
+    State(agent): State<Agent>,
+    Params(query): Params<OutputQuery>,
+) -> Result<Response, ApiError> {
+    let no_build = || ApiError::new(StatusCode::NOT_FOUND, "this VM has begun no build");
+    tasks::serve_output(agent.boot.transcript().ok_or_else(no_build)?, query)
 }
 
 /// Tell how long the VM has been idle

@@ -10,7 +10,11 @@ use sha2::{Digest, Sha256};
 
 use crate::state;
 
-#[derive(Serialize, Deserialize)]
+/// With these limits a provenance fits into the longest answer that the operator reads.
+const MAX_DROPPED: usize = 100;
+const MAX_PATH_BYTES: usize = 200;
+
+#[derive(Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Journal {
     vm: String,
@@ -20,6 +24,8 @@ pub struct Journal {
     checkout: Option<Checkout>,
     /// The steps that have succeeded, in order.
     finished: Vec<Finished>,
+    /// What the scrub has removed, fit to be shown.
+    dropped: Vec<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -46,7 +52,7 @@ impl Journal {
         };
         on_new_boot();
         let (vm, boot) = (config.vm.clone(), config.boot.clone());
-        let journal = Self { vm, boot, first_boot_began, checkout: None, finished: Vec::new() };
+        let journal = Self { vm, boot, first_boot_began, ..Self::default() };
         journal.save().map(|()| journal)
     }
 
@@ -80,6 +86,17 @@ impl Journal {
         self.save()
     }
 
+    pub fn record_dropped(&mut self, paths: impl Iterator<Item = String>) -> Result<()> {
+        for path in paths.take(MAX_DROPPED) {
+            let path = path[..path.floor_char_boundary(MAX_PATH_BYTES)].replace(char::is_control, "?");
+            if !self.dropped.contains(&path) {
+                self.dropped.push(path);
+            }
+        }
+        self.dropped.truncate(MAX_DROPPED);
+        self.save()
+    }
+
     pub fn timings(&self) -> Vec<Timing> {
         let checkout = self.checkout.iter().flat_map(|checkout| &checkout.timing);
         checkout.chain(self.finished.iter().map(|step| &step.timing)).cloned().collect()
@@ -87,7 +104,7 @@ impl Journal {
 
     pub fn provenance(&self) -> Provenance {
         let commit = self.checkout.as_ref().and_then(|checkout| checkout.commit.clone());
-        Provenance { commit, steps: self.timings(), ..Provenance::default() }
+        Provenance { commit, steps: self.timings(), checks: Vec::new(), dropped: self.dropped.clone() }
     }
 
     fn save(&self) -> Result<()> {

@@ -5,6 +5,8 @@ mod checkout;
 mod extras;
 mod journal;
 mod log;
+mod mounts;
+mod scrub;
 mod seal;
 mod shell;
 
@@ -15,8 +17,11 @@ use sandyard_protocol::boot::{Config, LINGER, Provenance, Purpose, Report};
 use tokio::sync::watch;
 
 use self::attempt::Attempt;
+use crate::backlog::Backlog;
 use crate::process::Reaper;
 use crate::secrets::Secrets;
+
+const TRANSCRIPT_BYTES: usize = 4 << 20;
 
 #[derive(Debug, thiserror::Error)]
 #[error("generation {offered} is not newer than {held}")]
@@ -44,6 +49,8 @@ impl Changes {
 struct State {
     config: Option<Arc<Config>>,
     report: Report,
+    /// Of the latest attempt, unless the VM is a workspace.
+    transcript: Option<Backlog>,
 }
 
 impl State {
@@ -63,6 +70,8 @@ impl State {
         };
         due.then(|| {
             self.report = Report::Running { step: attempt::FIRST_STAGE.to_owned() };
+            let is_golden = held.purpose != Purpose::Workspace;
+            self.transcript = is_golden.then(|| Backlog::new(TRANSCRIPT_BYTES));
             held
         })
     }
@@ -70,7 +79,7 @@ impl State {
 
 impl Boot {
     pub fn new(reaper: Reaper) -> Self {
-        let state = watch::Sender::new(State { config: None, report: Report::Unconfigured });
+        let state = watch::Sender::new(State { config: None, report: Report::Unconfigured, transcript: None });
         Self { state, reaper, secrets: Mutex::default() }
     }
 
@@ -93,6 +102,10 @@ impl Boot {
         let is_trial = config.is_some_and(|it| matches!(it.purpose, Purpose::Trial { .. }));
         anyhow::ensure!(is_trial && is_done, "this VM has passed no trial");
         seal::provenance()
+    }
+
+    pub fn transcript(&self) -> Option<Backlog> {
+        self.state.borrow().transcript.clone()
     }
 
     pub fn changes(&self) -> Changes {
@@ -131,13 +144,16 @@ impl Boot {
         let mut due = Some(first);
         while let Some(config) = due {
             secrets.learn(&config);
+            let transcript = self.transcript();
             let attempt = Attempt {
                 config: &config,
                 secrets: &secrets,
                 reaper: &self.reaper,
+                transcript: transcript.as_ref(),
                 announce: &announce,
             };
             let report = attempt.run().map_or_else(Report::Failed, |()| Report::Done);
+            transcript.inspect(|it| it.end(i32::from(report != Report::Done)));
             // In one update, so that nobody takes this outcome for that of a newer config.
             due = self.update(|state| {
                 state.report = report;

@@ -3,8 +3,9 @@
 use anyhow::Result;
 use tokio::runtime::Handle;
 
+use crate::backlog::Backlog;
 use crate::process::{self, Job, Reaper};
-use crate::secrets::{Secrets, Tail};
+use crate::secrets::{Redactor, Secrets, Tail};
 use crate::variables::Variables;
 
 /// A process that did not succeed.
@@ -20,6 +21,7 @@ pub struct Shell<'a> {
     pub variables: &'a Variables,
     pub secrets: &'a Secrets,
     pub reaper: &'a Reaper,
+    pub transcript: Option<&'a Backlog>,
 }
 
 impl Shell<'_> {
@@ -30,8 +32,13 @@ impl Shell<'_> {
     /// Blocks the boot's thread until the process exits.
     pub fn run(&self, job: Job) -> Result<(), Exited> {
         let mut tail = Tail::new(self.secrets);
-        let running = job.run(self.reaper, |output| tail.push(output));
-        let cause = match Handle::current().block_on(running) {
+        let mut redactor = Redactor::new(self.secrets);
+        let ended = Handle::current().block_on(job.run(self.reaper, |output| {
+            tail.push(output);
+            self.transcript.inspect(|it| it.push(&redactor.push(output)));
+        }));
+        self.transcript.inspect(|it| it.push(&redactor.finish()));
+        let cause = match ended {
             Ok(status) if status.success() => return Ok(()),
             Ok(status) => process::describe(status),
             Err(error) => format!("{error:#}"),

@@ -42,7 +42,7 @@ fn every_schema_that_the_document_names_is_in_it() {
 #[tokio::test]
 async fn each_route_opens_to_exactly_the_scopes_that_the_document_gives() {
     let (_guest, agent, _) = workspace().await;
-    let all = [&scope::API[..], &[scope::ADMIN, "preview:web"]].concat();
+    let all = [&scope::API[..], &[scope::ADMIN, scope::LOG, "preview:web"]].concat();
     let alone = all.iter().map(|&scope| vec![scope]);
     let all_but = |left_out| all.iter().copied().filter(|scope| scope != left_out).collect();
     let tokens: Vec<Vec<&str>> = alone.chain(all.iter().map(all_but)).collect();
@@ -58,7 +58,8 @@ async fn each_route_opens_to_exactly_the_scopes_that_the_document_gives() {
                 ways_in.map(|way| serde_json::from_value(way["token"].clone()).unwrap()).collect();
             for held in &tokens {
                 let suffices = |way: &BTreeSet<String>| way.iter().all(|s| held.contains(&&**s));
-                let opens = *held != ["preview:web"] && ways_in.iter().any(suffices);
+                let is_narrow = *held == ["preview:web"] || *held == [scope::LOG];
+                let opens = ways_in.iter().any(|way| suffices(way) && !(way.is_empty() && is_narrow));
                 let request = agent.request(method.clone(), path);
                 let request = request.bearer_auth(token(&key(), AUDIENCE, held).expose_secret());
                 let status = request.send().await.unwrap().status();

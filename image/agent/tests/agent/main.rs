@@ -13,6 +13,7 @@ mod gate;
 mod guest;
 mod launch;
 mod previews;
+mod scrub;
 mod seal;
 mod services;
 mod ssh;

@@ -1,14 +1,17 @@
 //! Sealing a build, and checking the seal in a trial.
 
-use sandyard_protocol::boot::{Config, Purpose, Stage};
+use sandyard_git_server::GitServer;
+use sandyard_protocol::boot::{Config, Purpose, Stage, Timing};
+use sandyard_protocol::scope;
+use sandyard_protocol::tasks::OutputQuery;
 
-use crate::agent::{Agent, running};
-use crate::config::{plain, secret, steps};
+use crate::agent::{Agent, admin_token, running};
+use crate::config::{checkout, plain, secret, steps};
 use crate::guest::Guest;
 
-const TOKEN: &str = "npm_0123456789";
+pub const TOKEN: &str = "npm_0123456789";
 
-fn build(scripts: &[&str]) -> Config {
+pub fn build(scripts: &[&str]) -> Config {
     let env = vec![secret("TOKEN", TOKEN), secret("PIN", "1234567"), plain("MODE", "production")];
     Config {
         vm: "builder".into(),
@@ -18,7 +21,7 @@ fn build(scripts: &[&str]) -> Config {
     }
 }
 
-fn trial(builder: &str) -> Config {
+pub fn trial(builder: &str) -> Config {
     Config { purpose: Purpose::Trial { builder: builder.into() }, ..steps(&["touch checked"]) }
 }
 
@@ -100,4 +103,45 @@ async fn what_the_steps_left_running_is_ended_and_nothing_else() {
     guest.sh("for pid in $(cat /workspace/pids); do test ! -e /proc/$pid; done");
     guest.sh(&format!("grep -q sleeping /proc/{bystander}/status"));
     assert!(guest.has("/workspace/tidied"));
+}
+
+#[tokio::test]
+async fn a_trial_tells_what_went_into_its_golden() {
+    let server = GitServer::start(None).unwrap();
+    let commit = server.commit("main", &[("README", "one")]).unwrap();
+    let (mut guest, agent) = running();
+    let own_commit = "git -c user.name=a -c user.email=a@b commit --allow-empty -m later";
+    let checkout = checkout(&server.url(), None).checkout;
+    agent.boots(&Config { checkout, ..build(&["sleep 0.2", own_commit]) }).await;
+    assert!(agent.client().provenance(&admin_token()).await.is_err(), "it is no trial");
+
+    guest.reboot(&[]);
+    let agent = Agent::start(&mut guest);
+    agent.boots(&trial("builder")).await;
+    let told = agent.client().provenance(&admin_token()).await.unwrap();
+    let names = |timings: &[Timing]| timings.iter().map(|it| it.name.clone()).collect::<Vec<_>>();
+    assert_eq!(told.commit, Some(commit));
+    assert_eq!(names(&told.steps), ["checkout", "step-1", "step-2"]);
+    assert!(told.steps[1].millis >= 200);
+    assert_eq!(names(&told.checks), ["step-1"]);
+}
+
+#[tokio::test]
+async fn a_build_can_be_followed_without_its_secrets_and_a_workspace_cannot() {
+    let (_guest, agent) = running();
+    let (reader, query) = (agent.user_with(&[scope::LOG]), OutputQuery { offset: None, follow: true });
+    agent.boots(&steps(&["echo private"])).await;
+    assert!(reader.build_log(query).await.is_err());
+
+    let (guest, agent) = running();
+    agent.configure(&build(&["echo $TOKEN; until test -e go; do sleep 0.02; done; echo on >&2"])).await;
+    let mut log = agent.user_with(&[scope::LOG]).build_log(query).await.unwrap();
+    let mut text = String::new();
+    while let Some(bytes) = log.next().await.unwrap() {
+        text.push_str(str::from_utf8(&bytes).unwrap());
+        if text.ends_with("[redacted]\n") {
+            guest.write("/workspace/go", "");
+        }
+    }
+    assert!(text.contains("==> step-1\n[redacted]\non\n") && text.ends_with("==> seal\n"), "{text}");
 }

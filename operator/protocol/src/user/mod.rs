@@ -20,6 +20,7 @@ pub use self::exec::TaskOutput;
 pub use self::process::{Event, Input, Output, Position};
 use crate::client::Reach;
 use crate::socket::{Role, Socket};
+use crate::tasks::OutputQuery;
 use crate::{ErrorBody, Info, routes};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -73,6 +74,11 @@ impl UserClient {
 
     pub async fn info(&self) -> Result<Info, Error> {
         json(self.brief(Method::GET, routes::INFO)).await
+    }
+
+    /// For a follower, the output ends with the build's or the trial's last stage.
+    pub async fn build_log(&self, query: OutputQuery) -> Result<TaskOutput, Error> {
+        TaskOutput::open(self.request(Method::GET, routes::BUILD_LOG).query(&query)).await
     }
 
     /// Keeps the VM from going idle until the socket is dropped or [closes](Socket::closed).

@@ -1,6 +1,5 @@
 //! The seal says that a build ran to its end on this disk and left no secret there.
 
-mod mounts;
 mod search;
 
 use std::collections::HashSet;
@@ -9,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use rustix::process::{Signal, kill_process, test_kill_process};
-use sandyard_protocol::boot::Provenance;
+use sandyard_protocol::boot::{Config, Provenance, Purpose};
 use serde::{Deserialize, Serialize};
 
 use super::journal::Journal;
@@ -27,13 +26,17 @@ struct Seal {
     provenance: Provenance,
 }
 
-pub fn apply(vm: &str, journal: &Journal, secrets: &Secrets, reaper: &Reaper) -> Result<()> {
-    end_leftovers(reaper)?;
-    search::written_files(journal.first_boot_began(), secrets)?;
+pub fn apply(config: &Config, journal: &Journal, secrets: &Secrets) -> Result<()> {
+    let since = match config.purpose {
+        Purpose::Promotion { .. } => i64::MIN,
+        _ => journal.first_boot_began(),
+    };
+    search::written_files(since, secrets)?;
     // The seal must not reach the disk before what it vouches for.
     rustix::fs::sync();
-    let seal = Seal { builder: vm.to_owned(), provenance: journal.provenance() };
-    state::SEAL.replace_durably(serde_json::to_vec(&seal)?)
+    let seal = Seal { builder: config.vm.clone(), provenance: journal.provenance() };
+    state::SEAL.replace_durably(serde_json::to_vec(&seal)?)?;
+    state::hand_back()
 }
 
 pub fn remove() -> Result<()> {
@@ -61,7 +64,7 @@ fn read() -> Result<Option<Seal>> {
 
 /// Ends what the steps left running, which could write a secret after the search. Each process
 /// that dies hands its children to the agent, so going round reaches every descendant.
-fn end_leftovers(reaper: &Reaper) -> Result<()> {
+pub fn end_leftovers(reaper: &Reaper) -> Result<()> {
     let began = Instant::now();
     let mut asked = HashSet::new();
     loop {
@@ -81,7 +84,7 @@ fn end_leftovers(reaper: &Reaper) -> Result<()> {
         })?;
         if left == 0 {
             if out_of_reach > 0 {
-                log::write(format_args!("seal: {out_of_reach} processes of other users live on"));
+                log::write(format_args!("quiesce: {out_of_reach} processes of other users live on"));
             }
             return Ok(());
         }

@@ -1,4 +1,4 @@
-//! The search for secrets in what a build wrote.
+//! The search for secrets on a disk that is to be forked.
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind};
@@ -6,12 +6,11 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use rustix::process::geteuid;
 use walkdir::{DirEntry, WalkDir};
 
-use super::mounts;
-use crate::boot::log;
+use crate::boot::{log, mounts};
 use crate::secrets::Secrets;
 
 /// Fails if a file that changed in or after the second `since` holds a secret.
@@ -19,8 +18,7 @@ pub fn written_files(since: i64, secrets: &Secrets) -> Result<()> {
     if !secrets.any_to_search_for() {
         return Ok(());
     }
-    let table = fs::read("/proc/self/mounts").context("cannot list the mounts")?;
-    let mounts = mounts::classify(&String::from_utf8_lossy(&table));
+    let mounts = mounts::read()?;
     let disks = mounts.iter().filter_map(|(point, &disk)| disk.then_some(point));
     let on_this_mount = |entry: &DirEntry| entry.depth() == 0 || !mounts.contains_key(entry.path());
     let entries = disks.flat_map(|disk| WalkDir::new(disk).into_iter().filter_entry(on_this_mount));
@@ -53,6 +51,8 @@ fn secret_in<'a>(path: &Path, since: i64, secrets: &'a Secrets) -> io::Result<Op
     // Unlike the modification time, no archiver or `touch` can set this one back.
     if metadata.ctime() < since {
         Ok(None)
+    } else if let Some(secret) = secrets.search(path.file_name().unwrap_or_default().as_bytes())? {
+        Ok(Some(secret))
     } else if metadata.is_file() {
         secrets.search(File::open(path)?)
     } else if metadata.is_symlink() {

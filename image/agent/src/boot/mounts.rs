@@ -1,8 +1,10 @@
 //! Which mounts can carry a file into a snapshot.
 
 use std::collections::BTreeMap;
+use std::fs;
 use std::path::PathBuf;
 
+use anyhow::{Context, Result};
 use sandyard_protocol::launch::WORKSPACE_DIR;
 
 /// Any other type counts as a disk: searching too much is the safe mistake.
@@ -11,8 +13,15 @@ const NOT_DISKS: &str = "autofs binfmt_misc bpf cgroup cgroup2 devpts devtmpfs h
 
 const KERNEL_FOLDERS: [&str; 3] = ["/dev", "/proc", "/sys"];
 
-/// For each mount point in a table like `/proc/mounts`, whether it is a writable disk.
-pub fn classify(table: &str) -> BTreeMap<PathBuf, bool> {
+/// For each mount point, whether it is a writable disk.
+pub type Mounts = BTreeMap<PathBuf, bool>;
+
+pub fn read() -> Result<Mounts> {
+    let table = fs::read("/proc/self/mounts").context("cannot list the mounts")?;
+    Ok(classify(&String::from_utf8_lossy(&table)))
+}
+
+fn classify(table: &str) -> Mounts {
     // The table omits the root of a chroot. Elsewhere, a later mount covers an earlier one.
     let mut mounts = BTreeMap::from([("/".into(), true)]);
     for line in table.lines() {
