@@ -114,7 +114,8 @@ pub fn hand_back() -> Result<()> {
     let owner = owner()?;
     if geteuid().is_root() && owner != 0 {
         for entry in fs::read_dir(STATE_DIR)? {
-            lchown(entry?.path(), Some(owner), None).context("cannot hand back the agent's files")?;
+            lchown(entry?.path(), Some(owner), None)
+                .context("cannot hand back the agent's files")?;
         }
     }
     Ok(())

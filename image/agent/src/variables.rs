@@ -158,7 +158,8 @@ mod tests {
     #[test]
     fn the_home_comes_from_the_line_with_that_uid() {
         let passwd = "root:x:0:1000::/root:/bin/sh\nbroken\ndev:x:1000:100:Dev:/home/dev:/bin/sh\n";
-        let homes: Vec<_> = Account::parse(passwd).into_iter().map(|it| (it.uid, it.home)).collect();
+        let homes: Vec<_> =
+            Account::parse(passwd).into_iter().map(|it| (it.uid, it.home)).collect();
         assert_eq!(homes, [(0, "/root".into()), (1000, "/home/dev".into())]);
     }
 }

@@ -45,7 +45,9 @@ impl Attempt<'_> {
                 self.scrub_and_seal(&mut journal, || scrub::of_build(scrub, &variables))
             }
             Purpose::Promotion { scrub, keep } => {
-                self.stage(Stage::Scrub, "commit", || journal.record_checkout(checkout::commit(), None))?;
+                self.stage(Stage::Scrub, "commit", || {
+                    journal.record_checkout(checkout::commit(), None)
+                })?;
                 self.scrub_and_seal(&mut journal, || scrub::of_copy(scrub, keep, &variables))
             }
         }
@@ -81,7 +83,9 @@ impl Attempt<'_> {
     ) -> Result<(), Failure> {
         self.stage(Stage::Scrub, "scrub", || {
             let eraser = plan()?;
-            journal.record_dropped(eraser.paths().map(|it| self.secrets.redact(&it.to_string_lossy())))?;
+            journal.record_dropped(
+                eraser.paths().map(|it| self.secrets.redact(&it.to_string_lossy())),
+            )?;
             eraser.erase()
         })?;
         self.stage(Stage::Seal, "seal", || seal::apply(self.config, journal, self.secrets))

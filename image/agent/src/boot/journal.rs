@@ -75,7 +75,11 @@ impl Journal {
     }
 
     /// Only the first counts: by a second try, a step may have moved the branch.
-    pub fn record_checkout(&mut self, commit: Option<String>, took: Option<Duration>) -> Result<()> {
+    pub fn record_checkout(
+        &mut self,
+        commit: Option<String>,
+        took: Option<Duration>,
+    ) -> Result<()> {
         let timing = took.map(|took| timing("checkout", took));
         self.checkout.get_or_insert(Checkout { commit, timing });
         self.save()
@@ -88,7 +92,8 @@ impl Journal {
 
     pub fn record_dropped(&mut self, paths: impl Iterator<Item = String>) -> Result<()> {
         for path in paths.take(MAX_DROPPED) {
-            let path = path[..path.floor_char_boundary(MAX_PATH_BYTES)].replace(char::is_control, "?");
+            let path =
+                path[..path.floor_char_boundary(MAX_PATH_BYTES)].replace(char::is_control, "?");
             if !self.dropped.contains(&path) {
                 self.dropped.push(path);
             }
@@ -104,7 +109,12 @@ impl Journal {
 
     pub fn provenance(&self) -> Provenance {
         let commit = self.checkout.as_ref().and_then(|checkout| checkout.commit.clone());
-        Provenance { commit, steps: self.timings(), checks: Vec::new(), dropped: self.dropped.clone() }
+        Provenance {
+            commit,
+            steps: self.timings(),
+            checks: Vec::new(),
+            dropped: self.dropped.clone(),
+        }
     }
 
     fn save(&self) -> Result<()> {

@@ -79,7 +79,11 @@ impl State {
 
 impl Boot {
     pub fn new(reaper: Reaper) -> Self {
-        let state = watch::Sender::new(State { config: None, report: Report::Unconfigured, transcript: None });
+        let state = watch::Sender::new(State {
+            config: None,
+            report: Report::Unconfigured,
+            transcript: None,
+        });
         Self { state, reaper, secrets: Mutex::default() }
     }
 

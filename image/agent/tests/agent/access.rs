@@ -59,7 +59,8 @@ async fn each_route_opens_to_exactly_the_scopes_that_the_document_gives() {
             for held in &tokens {
                 let suffices = |way: &BTreeSet<String>| way.iter().all(|s| held.contains(&&**s));
                 let is_narrow = *held == ["preview:web"] || *held == [scope::LOG];
-                let opens = ways_in.iter().any(|way| suffices(way) && !(way.is_empty() && is_narrow));
+                let opens =
+                    ways_in.iter().any(|way| suffices(way) && !(way.is_empty() && is_narrow));
                 let request = agent.request(method.clone(), path);
                 let request = request.bearer_auth(token(&key(), AUDIENCE, held).expose_secret());
                 let status = request.send().await.unwrap().status();

@@ -129,12 +129,15 @@ async fn a_trial_tells_what_went_into_its_golden() {
 #[tokio::test]
 async fn a_build_can_be_followed_without_its_secrets_and_a_workspace_cannot() {
     let (_guest, agent) = running();
-    let (reader, query) = (agent.user_with(&[scope::LOG]), OutputQuery { offset: None, follow: true });
+    let (reader, query) =
+        (agent.user_with(&[scope::LOG]), OutputQuery { offset: None, follow: true });
     agent.boots(&steps(&["echo private"])).await;
     assert!(reader.build_log(query).await.is_err());
 
     let (guest, agent) = running();
-    agent.configure(&build(&["echo $TOKEN; until test -e go; do sleep 0.02; done; echo on >&2"])).await;
+    agent
+        .configure(&build(&["echo $TOKEN; until test -e go; do sleep 0.02; done; echo on >&2"]))
+        .await;
     let mut log = agent.user_with(&[scope::LOG]).build_log(query).await.unwrap();
     let mut text = String::new();
     while let Some(bytes) = log.next().await.unwrap() {
@@ -143,5 +146,8 @@ async fn a_build_can_be_followed_without_its_secrets_and_a_workspace_cannot() {
             guest.write("/workspace/go", "");
         }
     }
-    assert!(text.contains("==> step-1\n[redacted]\non\n") && text.ends_with("==> seal\n"), "{text}");
+    assert!(
+        text.contains("==> step-1\n[redacted]\non\n") && text.ends_with("==> seal\n"),
+        "{text}"
+    );
 }

@@ -41,7 +41,8 @@ impl Eraser {
         let is_file = |real: &PathBuf| real.is_file() && !real.is_symlink();
         let real = locate(path)?.filter(|real| self.mount_of(real).1).filter(is_file);
         let Some(real) = real else { return Ok(()) };
-        let old = fs::read_to_string(&real).with_context(|| format!("cannot read {}", path.display()))?;
+        let old =
+            fs::read_to_string(&real).with_context(|| format!("cannot read {}", path.display()))?;
         let new = edit(&old);
         if new == old { Ok(()) } else { self.plan(path, real, Some(new)) }
     }
@@ -106,14 +107,17 @@ fn blank(root: &Path) {
     let mut pending = vec![root.to_owned()];
     while let Some(path) = pending.pop() {
         let Ok(metadata) = path.symlink_metadata() else { continue };
-        let allow = |bits| fs::set_permissions(&path, Permissions::from_mode(metadata.mode() | bits));
+        let allow =
+            |bits| fs::set_permissions(&path, Permissions::from_mode(metadata.mode() | bits));
         if metadata.is_dir() {
             allow(0o700).ok();
             pending.extend(super::entries(&path).unwrap_or_default());
         // A file with another name is that one's too, as in pnpm's store.
-        } else if metadata.is_file() && metadata.nlink() == 1 && metadata.len() <= MAX_BLANKED_BYTES {
+        } else if metadata.is_file() && metadata.nlink() == 1 && metadata.len() <= MAX_BLANKED_BYTES
+        {
             let file = allow(0o200).and_then(|()| File::options().write(true).open(&path));
-            file.and_then(|mut file| io::copy(&mut io::repeat(0).take(metadata.len()), &mut file)).ok();
+            file.and_then(|mut file| io::copy(&mut io::repeat(0).take(metadata.len()), &mut file))
+                .ok();
         }
     }
 }

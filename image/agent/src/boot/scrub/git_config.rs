@@ -18,7 +18,8 @@ pub fn without_its_user(config: &str) -> String {
 fn without_login(line: &str) -> Option<String> {
     let (start, rest) = line.split_once("://")?;
     let at = rest.split('/').next()?.rfind('@')?;
-    (start.ends_with("http") || start.ends_with("https")).then(|| format!("{start}://{}", &rest[at + 1..]))
+    (start.ends_with("http") || start.ends_with("https"))
+        .then(|| format!("{start}://{}", &rest[at + 1..]))
 }
 
 #[cfg(test)]

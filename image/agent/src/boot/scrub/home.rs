@@ -33,7 +33,8 @@ const CACHES: &str = ".cache/Cypress .cache/ccache .cache/deno .cache/go-build .
 /// Those of root, of people and of the agent's usual user, and whatever `HOME` says.
 pub fn all(variables: &Variables) -> Result<Vec<PathBuf>> {
     let owner = state::owner()?;
-    let is_used = |account: &Account| [0, owner].contains(&account.uid) || PEOPLE.contains(&account.uid);
+    let is_used =
+        |account: &Account| [0, owner].contains(&account.uid) || PEOPLE.contains(&account.uid);
     let of_accounts = Account::all().into_iter().filter(is_used).map(|account| account.home.into());
     let named = [variables, &Variables::new(&[])?].map(|it| it.get("HOME").map(PathBuf::from));
     let homes = named.into_iter().flatten().chain(of_accounts).filter(|home| home.is_absolute());
@@ -45,10 +46,12 @@ pub fn private_files(home: &Path, keep: &[String]) -> Result<Vec<PathBuf>> {
     let built_in = [SHELL_SET_UP, TOOLCHAINS, CACHES].into_iter().flat_map(str::split_whitespace);
     let asked = keep.iter().filter_map(|path| path.strip_prefix("~/"));
     let repository = Path::new(WORKSPACE_DIR).join(".git");
-    let kept: Vec<_> = built_in.chain(asked).map(|path| home.join(path)).chain([repository]).collect();
+    let kept: Vec<_> =
+        built_in.chain(asked).map(|path| home.join(path)).chain([repository]).collect();
 
     let mut pending = entries(home)?;
-    pending.retain(|path| path.file_name().is_some_and(|it| it.as_encoded_bytes().starts_with(b".")));
+    pending
+        .retain(|path| path.file_name().is_some_and(|it| it.as_encoded_bytes().starts_with(b".")));
     let mut private = Vec::new();
     while let Some(path) = pending.pop() {
         if kept.contains(&path) {

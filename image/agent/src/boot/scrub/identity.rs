@@ -34,7 +34,8 @@ pub fn add_to(eraser: &mut Eraser) -> Result<()> {
     paths.extend(entries("/etc/ssh".as_ref())?.into_iter().filter(is_host_key));
     let agent = env::current_exe().context("cannot find the agent's own binary")?;
     for folder in EMPTIED {
-        let is_spared = |path: &PathBuf| state::is_in_use(path) || path.file_name() == agent.file_name();
+        let is_spared =
+            |path: &PathBuf| state::is_in_use(path) || path.file_name() == agent.file_name();
         paths.extend(entries(folder.as_ref())?.into_iter().filter(|path| !is_spared(path)));
     }
     paths.extend(log_files()?);

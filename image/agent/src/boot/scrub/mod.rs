@@ -47,7 +47,8 @@ fn listed(scrub: &[String], homes: &[PathBuf]) -> Result<Eraser> {
 /// In order. A folder that does not exist has none.
 fn entries(folder: &Path) -> Result<Vec<PathBuf>> {
     let list = || fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<io::Result<_>>();
-    let listed = unless_missing(list()).with_context(|| format!("cannot list {}", folder.display()));
+    let listed =
+        unless_missing(list()).with_context(|| format!("cannot list {}", folder.display()));
     let mut entries: Vec<_> = listed?.unwrap_or_default();
     entries.sort();
     Ok(entries)

@@ -84,7 +84,9 @@ pub fn end_leftovers(reaper: &Reaper) -> Result<()> {
         })?;
         if left == 0 {
             if out_of_reach > 0 {
-                log::write(format_args!("quiesce: {out_of_reach} processes of other users live on"));
+                log::write(format_args!(
+                    "quiesce: {out_of_reach} processes of other users live on"
+                ));
             }
             return Ok(());
         }
