@@ -48,6 +48,39 @@ spec:
           spec:
             description: The account, who may use it, and whether it is in service.
             properties:
+              acceptForcedExpiry:
+                description: |-
+                  Use the account although its plan deletes VMs, files and all, after a time. Each Workspace
+                  shows its date.
+                nullable: true
+                type: boolean
+              blaxel:
+                description: Run VMs at Blaxel.
+                nullable: true
+                properties:
+                  region:
+                    description: >-
+                      The region for VMs made from an image, such as `us-pdx-1`. A fork stays in its
+                      golden's.
+                    maxLength: 32
+                    nullable: true
+                    pattern: ^[-._a-zA-Z0-9]+$
+                    type: string
+                  workspace:
+                    description: The account's workspace, in Blaxel's sense of the word. Immutable.
+                    maxLength: 128
+                    pattern: ^[-._a-zA-Z0-9]+$
+                    type: string
+                    x-kubernetes-validations:
+                    - message: is immutable
+                      rule: self == oldSelf
+                required:
+                - workspace
+                type: object
+              boxcompute:
+                description: Run VMs at BoxCompute. The key tells the account.
+                nullable: true
+                type: object
               brokeredCredentials:
                 description: >-
                   Keys that the vendor's firewall adds to Workspaces' requests. They never enter
@@ -162,6 +195,10 @@ spec:
                     nullable: true
                     type: string
                 type: object
+              e2b:
+                description: Run VMs at E2B. The key tells the team.
+                nullable: true
+                type: object
               endpoint:
                 description: >-
                   The vendor's API, if not at its usual address. For Docker,
@@ -174,9 +211,9 @@ spec:
                   maxLength: 255
                   pattern: ^[a-zA-Z0-9][-a-zA-Z0-9._/:@]*$
                   type: string
-                description: >-
-                  Portable image names, each with this vendor's reference for it. Any other name
-                  is used as it is.
+                description: |-
+                  Portable image names, each with this vendor's reference for it. Any other name is used as it
+                  is. `default` takes the place of the vendor's own image.
                 maxProperties: 256
                 type: object
               installationId:
@@ -245,6 +282,10 @@ spec:
                     type: object
                 type: object
                 x-kubernetes-map-type: atomic
+              runtime:
+                description: Run VMs at Runtime Cloud. The key tells the project.
+                nullable: true
+                type: object
               state:
                 description: |-
                   `Retired` stops the account's VMs, fails its Workspaces and makes no further call to the
@@ -310,12 +351,10 @@ spec:
             - namespaceSelector
             type: object
             x-kubernetes-validations:
-            - message: "set exactly one vendor: docker or vercel"
-              rule: "[has(self.docker), has(self.vercel)].exists_one(set, set)"
+            - message: "set exactly one vendor: blaxel, boxcompute, docker, e2b, runtime, vercel"
+              rule: "[has(self.blaxel), has(self.boxcompute), has(self.docker), has(self.e2b), has(self.runtime), has(self.vercel)].exists_one(set, set)"
             - message: the vendor is immutable; make another Provider
-              rule: >-
-                has(self.docker) == has(oldSelf.docker) && has(self.vercel) ==
-                has(oldSelf.vercel)
+              rule: "[has(self.blaxel), has(self.boxcompute), has(self.docker), has(self.e2b), has(self.runtime), has(self.vercel)] == [has(oldSelf.blaxel), has(oldSelf.boxcompute), has(oldSelf.docker), has(oldSelf.e2b), has(oldSelf.runtime), has(oldSelf.vercel)]"
             - fieldPath: .credentialsSecretRef
               message: is required for a hosted vendor, and docker takes none
               rule: has(self.docker) != has(self.credentialsSecretRef)
@@ -341,6 +380,9 @@ spec:
                   - Regions
                   - EgressLists
                   - Brokering
+                  - Previews
+                  - Pause
+                  - WakeOnTraffic
                   type: string
                 type: array
               conditions:
@@ -1074,7 +1116,7 @@ spec:
                                 - since
                                 type: object
                               boot:
-                                description: The vendor's id for its latest boot.
+                                description: "Tells its latest boot from the others: the vendor's id for it, if there is one."
                                 nullable: true
                                 type: string
                               booted:
@@ -1092,6 +1134,11 @@ spec:
                                 nullable: true
                                 pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
                                 x-kubernetes-int-or-string: true
+                              expiresAt:
+                                description: When the vendor's plan will delete it, files and all.
+                                format: date-time
+                                nullable: true
+                                type: string
                               forkedFrom:
                                 description: The golden's snapshot from which it was forked.
                                 nullable: true
@@ -1127,6 +1174,21 @@ spec:
                                 description: A boot that has to be followed by another, for a restart or after a promotion.
                                 nullable: true
                                 type: string
+                              route:
+                                description: What it takes to replace `url`, at a vendor whose addresses expire.
+                                nullable: true
+                                properties:
+                                  expiresAt:
+                                    description: When it stops working.
+                                    format: date-time
+                                    type: string
+                                  id:
+                                    description: The vendor's id for the address.
+                                    type: string
+                                required:
+                                - expiresAt
+                                - id
+                                type: object
                               since:
                                 description: When its latest boot was first seen.
                                 format: date-time
@@ -1207,7 +1269,7 @@ spec:
                                 - since
                                 type: object
                               boot:
-                                description: The vendor's id for its latest boot.
+                                description: "Tells its latest boot from the others: the vendor's id for it, if there is one."
                                 nullable: true
                                 type: string
                               booted:
@@ -1225,6 +1287,11 @@ spec:
                                 nullable: true
                                 pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
                                 x-kubernetes-int-or-string: true
+                              expiresAt:
+                                description: When the vendor's plan will delete it, files and all.
+                                format: date-time
+                                nullable: true
+                                type: string
                               forkedFrom:
                                 description: The golden's snapshot from which it was forked.
                                 nullable: true
@@ -1260,6 +1327,21 @@ spec:
                                 description: A boot that has to be followed by another, for a restart or after a promotion.
                                 nullable: true
                                 type: string
+                              route:
+                                description: What it takes to replace `url`, at a vendor whose addresses expire.
+                                nullable: true
+                                properties:
+                                  expiresAt:
+                                    description: When it stops working.
+                                    format: date-time
+                                    type: string
+                                  id:
+                                    description: The vendor's id for the address.
+                                    type: string
+                                required:
+                                - expiresAt
+                                - id
+                                type: object
                               since:
                                 description: When its latest boot was first seen.
                                 format: date-time
@@ -1765,6 +1847,16 @@ spec:
                 x-kubernetes-validations:
                 - message: at most four services may have a port
                   rule: self.filter(service, has(service.port)).size() <= 4
+              sleepMode:
+                description: |-
+                  `Stop` ends every process and keeps the files. `Pause` keeps memory too, secrets included, at
+                  the vendor. The vendor's own way if unset.
+                enum:
+                - Stop
+                - Pause
+                - null
+                nullable: true
+                type: string
               source:
                 description: What a new Workspace's disk starts as. The vendor's default image if unset.
                 nullable: true
@@ -1798,6 +1890,12 @@ spec:
                 x-kubernetes-validations:
                 - message: set exactly one of goldenImageRef and image
                   rule: has(self.goldenImageRef) != has(self.image)
+              wakeOnTraffic:
+                description: |-
+                  Let any request to a sleeping `OnDemand` Workspace's address wake it, whoever sends it. This
+                  implies `Pause`.
+                nullable: true
+                type: boolean
               workspaceDefaults:
                 description: For Workspaces that leave these fields unset.
                 nullable: true
@@ -1814,6 +1912,10 @@ spec:
             required:
             - providerRef
             type: object
+            x-kubernetes-validations:
+            - fieldPath: .wakeOnTraffic
+              message: "needs sleepMode: Pause, since a stopped VM has nothing running to answer"
+              rule: "!has(self.wakeOnTraffic) || !self.wakeOnTraffic || !has(self.sleepMode) || self.sleepMode == 'Pause'"
           status:
             default: {}
             description: What a new Workspace would get.
@@ -2215,6 +2317,9 @@ spec:
                   - Regions
                   - EgressLists
                   - Brokering
+                  - Previews
+                  - Pause
+                  - WakeOnTraffic
                   type: string
                 type: array
               conditions:
@@ -2380,6 +2485,14 @@ spec:
                 minimum: 0.0
                 nullable: true
                 type: integer
+              sleepMode:
+                description: The way of sleeping that is in force.
+                enum:
+                - Stop
+                - Pause
+                - null
+                nullable: true
+                type: string
               sleepsAt:
                 description: >-
                   The soonest that an `OnDemand` Workspace will sleep. It is put off then, if the
@@ -2425,7 +2538,7 @@ spec:
                     - since
                     type: object
                   boot:
-                    description: The vendor's id for its latest boot.
+                    description: "Tells its latest boot from the others: the vendor's id for it, if there is one."
                     nullable: true
                     type: string
                   booted:
@@ -2443,6 +2556,11 @@ spec:
                     nullable: true
                     pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
                     x-kubernetes-int-or-string: true
+                  expiresAt:
+                    description: When the vendor's plan will delete it, files and all.
+                    format: date-time
+                    nullable: true
+                    type: string
                   forkedFrom:
                     description: The golden's snapshot from which it was forked.
                     nullable: true
@@ -2478,6 +2596,21 @@ spec:
                     description: A boot that has to be followed by another, for a restart or after a promotion.
                     nullable: true
                     type: string
+                  route:
+                    description: What it takes to replace `url`, at a vendor whose addresses expire.
+                    nullable: true
+                    properties:
+                      expiresAt:
+                        description: When it stops working.
+                        format: date-time
+                        type: string
+                      id:
+                        description: The vendor's id for the address.
+                        type: string
+                    required:
+                    - expiresAt
+                    - id
+                    type: object
                   since:
                     description: When its latest boot was first seen.
                     format: date-time

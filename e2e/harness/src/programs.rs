@@ -41,8 +41,8 @@ pub fn agent() -> Result<PathBuf> {
     existing(env::var_os("SANDYARD_AGENT").map_or(usual, PathBuf::from), "cargo build-agent")
 }
 
-pub fn simulator(args: &[&str]) -> Result<Simulator> {
-    Simulator::start(&built("sandyard-sim")?, "vercel", args)
+pub fn simulator(vendor: &str, args: &[&str]) -> Result<Simulator> {
+    Simulator::start(&built("sandyard-sim")?, vendor, args)
 }
 
 fn build_dir() -> Result<PathBuf> {

@@ -36,15 +36,13 @@ enum Backend {
 }
 
 impl Site {
-    /// `args` are for the simulator.
-    pub async fn vercel(git: &GitServer, args: &[&str]) -> Result<Self> {
-        let sim = simulator(args)?;
+    /// `vendor` is its field in a Provider, and `args` are for its simulator.
+    pub async fn simulated(vendor: &str, git: &GitServer, args: &[&str]) -> Result<Self> {
+        let sim = simulator(vendor, args)?;
         sim.switch(|switches| switches.host_ports.push(git.port())).await?;
-        let name = unique("vercel");
+        let name = unique(vendor);
         let rest = json!({"endpoint": sim.url(), "credentialsSecretRef": {"name": name, "key": "token"}, "images": {"dev": "base"}});
-        let vendor =
-            json!({"vercel": {"teamId": "team_1", "projectId": "prj_1", "region": "sfo1"}});
-        Self::new(name, vendor, rest, git.url(), Backend::Simulator(sim))
+        Self::new(name, account_at(vendor), rest, git.url(), Backend::Simulator(sim))
     }
 
     /// Guests see the repository as it is now. They run as `user`, or else as root.
@@ -53,7 +51,7 @@ impl Site {
         engine
             .import_image(&name, ImageOptions { user, extra: &[(BAKED_REPOSITORY, &git.path())] })
             .await?;
-        let rest = json!({"endpoint": engine.endpoint(), "images": {"dev": name}});
+        let rest = json!({"endpoint": engine.endpoint(), "images": {"dev": name, "default": name}});
         let vendor = json!({"docker": {"pullPolicy": "Never"}});
         Self::new(name, vendor, rest, format!("file://{BAKED_REPOSITORY}"), Backend::Docker(engine))
     }
@@ -163,6 +161,15 @@ impl Site {
         }
         Ok(())
     }
+}
+
+/// The part of a Provider's spec that names a simulated account.
+pub fn account_at(vendor: &str) -> Value {
+    json!({vendor: match vendor {
+        "vercel" => json!({"teamId": "team_1", "projectId": "prj_1", "region": "sfo1"}),
+        "blaxel" => json!({"workspace": "acme"}),
+        _ => json!({}),
+    }})
 }
 
 pub async fn list_all(vendor: &dyn Provider) -> Result<Vec<Vm>> {

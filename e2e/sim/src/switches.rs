@@ -41,8 +41,16 @@ pub struct Switches {
     pub system_routes: bool,
     /// The only key that is accepted. Unset, any that is not empty will do.
     pub valid_key: Option<String>,
+    /// How many VMs the plan allows, at a vendor that has such a quota.
+    pub vm_quota: Option<usize>,
     /// In guests booted from now on, these ports of 127.0.0.1 lead to the host's.
     pub host_ports: Vec<u16>,
+}
+
+impl Switches {
+    pub fn accepts(&self, key: &str) -> bool {
+        self.valid_key.as_ref().map_or(!key.is_empty(), |valid| valid == key)
+    }
 }
 
 impl Default for Switches {
@@ -63,6 +71,7 @@ impl Default for Switches {
             page_size: None,
             system_routes: false,
             valid_key: None,
+            vm_quota: None,
             host_ports: Vec::new(),
         }
     }

@@ -41,6 +41,8 @@ pub struct VmView {
 #[serde(rename_all = "snake_case")]
 pub enum VmState {
     Running,
+    /// Frozen, with its memory kept.
+    Paused,
     Stopping,
     /// Stopping because a snapshot was asked for.
     Snapshotting,
@@ -62,6 +64,8 @@ pub struct SnapshotView {
     /// The VM of which it was taken.
     pub vm: String,
     pub status: SnapshotStatus,
+    /// How many processes were in the memory that it holds, if it holds any.
+    pub processes: usize,
     /// When it became that VM's current snapshot, in milliseconds since the epoch.
     pub published_at_ms: u64,
     /// Absent in light mode, and unless the status is `Created`.

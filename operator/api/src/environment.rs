@@ -41,6 +41,8 @@ use crate::workspace::DeletionPolicy;
     )
 )]
 #[serde(rename_all = "camelCase")]
+#[x_kube(validation = Rule::new("!has(self.wakeOnTraffic) || !self.wakeOnTraffic || !has(self.sleepMode) || self.sleepMode == 'Pause'")
+    .field_path(".wakeOnTraffic").message("needs sleepMode: Pause, since a stopped VM has nothing running to answer"))]
 pub struct EnvironmentSpec {
     /// Where new Workspaces are made. Existing ones stay where they are.
     pub provider_ref: Reference,
@@ -74,8 +76,20 @@ pub struct EnvironmentSpec {
     pub egress: Option<Egress>,
     /// How long an `OnDemand` Workspace stays up with nobody using it and no task running: `4h` by default.
     pub idle_timeout: Option<Duration>,
+    /// `Stop` ends every process and keeps the files. `Pause` keeps memory too, secrets included, at
+    /// the vendor. The vendor's own way if unset.
+    pub sleep_mode: Option<SleepMode>,
+    /// Let any request to a sleeping `OnDemand` Workspace's address wake it, whoever sends it. This
+    /// implies `Pause`.
+    pub wake_on_traffic: Option<bool>,
     /// For Workspaces that leave these fields unset.
     pub workspace_defaults: Option<WorkspaceDefaults>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum SleepMode {
+    Stop,
+    Pause,
 }
 
 impl EnvironmentSpec {

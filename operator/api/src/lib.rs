@@ -17,6 +17,7 @@ mod reason;
 pub mod record;
 pub mod units;
 pub mod variables;
+pub mod vendors;
 pub mod workspace;
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{

@@ -11,7 +11,18 @@ use serde_with::skip_serializing_none;
 use crate::common::{DATA_KEY, IMAGE, OBJECT_NAME, Reference};
 use crate::conditions::Summary;
 use crate::network::BrokeredCredential;
-use crate::units::Duration;
+use crate::vendors::{Blaxel, Docker, NoSettings, Vercel};
+
+/// The fields of the spec of which exactly one is set.
+const VENDORS: [&str; 6] = ["blaxel", "boxcompute", "docker", "e2b", "runtime", "vercel"];
+
+/// In CEL, whether each is set.
+fn vendors_of(spec: &str) -> String {
+    format!("[{}]", VENDORS.map(|vendor| format!("has({spec}.{vendor})")).join(", "))
+}
+
+/// The key in `images` for an Environment or a build that names no image.
+const DEFAULT_IMAGE: &str = "default";
 
 /// The account, who may use it, and whether it is in service.
 #[skip_serializing_none]
@@ -37,9 +48,9 @@ use crate::units::Duration;
 )]
 #[serde(rename_all = "camelCase")]
 #[x_kube(
-    validation = Rule::new("[has(self.docker), has(self.vercel)].exists_one(set, set)")
-        .message("set exactly one vendor: docker or vercel"),
-    validation = Rule::new("has(self.docker) == has(oldSelf.docker) && has(self.vercel) == has(oldSelf.vercel)")
+    validation = Rule::new(format!("{}.exists_one(set, set)", vendors_of("self")))
+        .message(format!("set exactly one vendor: {}", VENDORS.join(", ")).as_str()),
+    validation = Rule::new(format!("{} == {}", vendors_of("self"), vendors_of("oldSelf")))
         .message("the vendor is immutable; make another Provider"),
     validation = Rule::new("has(self.docker) != has(self.credentialsSecretRef)")
         .field_path(".credentialsSecretRef").message("is required for a hosted vendor, and docker takes none"),
@@ -52,8 +63,16 @@ pub struct ProviderSpec {
     #[schemars(length(max = 63), pattern(r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?$"))]
     #[x_kube(validation = Rule::new("self == oldSelf").message("is immutable"))]
     pub installation_id: String,
+    /// Run VMs at Blaxel.
+    pub blaxel: Option<Blaxel>,
+    /// Run VMs at BoxCompute. The key tells the account.
+    pub boxcompute: Option<NoSettings>,
     /// Run VMs as containers on a Docker engine on the operator's own host.
     pub docker: Option<Docker>,
+    /// Run VMs at E2B. The key tells the team.
+    pub e2b: Option<NoSettings>,
+    /// Run VMs at Runtime Cloud. The key tells the project.
+    pub runtime: Option<NoSettings>,
     /// Run VMs at Vercel Sandbox.
     pub vercel: Option<Vercel>,
     /// The vendor's API, if not at its usual address. For Docker, `unix:///path/to/docker.sock`.
@@ -63,7 +82,8 @@ pub struct ProviderSpec {
     pub credentials_secret_ref: Option<SecretKeyReference>,
     /// The namespaces that may use this account. `{}` means all of them.
     pub namespace_selector: NamespaceSelector,
-    /// Portable image names, each with this vendor's reference for it. Any other name is used as it is.
+    /// Portable image names, each with this vendor's reference for it. Any other name is used as it
+    /// is. `default` takes the place of the vendor's own image.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     #[schemars(extend("maxProperties" = 256))]
     pub images: BTreeMap<String, Image>,
@@ -73,6 +93,9 @@ pub struct ProviderSpec {
     pub brokered_credentials: Vec<BrokeredCredential>,
     /// Limits for the whole account.
     pub limits: Option<Limits>,
+    /// Use the account although its plan deletes VMs, files and all, after a time. Each Workspace
+    /// shows its date.
+    pub accept_forced_expiry: Option<bool>,
     /// `Retired` stops the account's VMs, fails its Workspaces and makes no further call to the
     /// vendor. It destroys nothing, and going back to `Active`, the default, revives them.
     pub state: Option<ProviderState>,
@@ -83,52 +106,19 @@ pub struct ProviderSpec {
 impl ProviderSpec {
     /// The vendor's field and its value, such as `{"docker": {}}`.
     pub fn vendor(&self) -> serde_json::Value {
-        match (&self.docker, &self.vercel) {
-            (Some(docker), _) => json!({ "docker": docker }),
-            (_, vercel) => json!({ "vercel": vercel }),
-        }
+        let spec = json!(self);
+        VENDORS.iter().filter_map(|&vendor| Some((vendor, spec.get(vendor)?.clone()))).collect()
     }
 
-    pub fn resolve_image<'a>(&'a self, image: &'a Image) -> &'a str {
-        &self.images.get(&image.0).unwrap_or(image).0
+    /// `None` stands for the vendor's own image.
+    pub fn resolve_image(&self, image: Option<&Image>) -> Option<String> {
+        let name = image.map_or(DEFAULT_IMAGE, |image| &image.0);
+        self.images.get(name).or(image).map(|image| image.0.clone())
     }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Image(#[schemars(length(max = 255), pattern(IMAGE))] pub String);
-
-#[skip_serializing_none]
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct Docker {
-    /// Whether to pull an image that the engine lacks. `IfNotPresent` by default.
-    pub pull_policy: Option<PullPolicy>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub enum PullPolicy {
-    IfNotPresent,
-    Never,
-}
-
-#[skip_serializing_none]
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, KubeSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct Vercel {
-    /// The team's id. Immutable.
-    #[schemars(length(max = 128), pattern(DATA_KEY))]
-    #[x_kube(validation = Rule::new("self == oldSelf").message("is immutable"))]
-    pub team_id: String,
-    /// The project's id. Immutable.
-    #[schemars(length(max = 128), pattern(DATA_KEY))]
-    #[x_kube(validation = Rule::new("self == oldSelf").message("is immutable"))]
-    pub project_id: String,
-    /// The region for VMs made from an image, such as `sfo1`. A fork stays in its golden's.
-    #[schemars(length(max = 32), pattern(DATA_KEY))]
-    pub region: Option<String>,
-    /// The longest session that the plan allows: `24h` by default, `45m` on Hobby.
-    pub session_limit: Option<Duration>,
-}
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct SecretKeyReference {
@@ -246,6 +236,9 @@ pub enum Capability {
     Regions,
     EgressLists,
     Brokering,
+    Previews,
+    Pause,
+    WakeOnTraffic,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -53,6 +53,7 @@ pub enum Reason {
     ConfigMapNotFound,
     ProviderUnavailable,
     Throttled,
+    QuotaExceeded,
     AgentUnreachable,
     ClusterUnavailable,
     InUse,
@@ -61,6 +62,7 @@ pub enum Reason {
 
     Unauthorized,
     PaymentRequired,
+    ForcedExpiry,
     Unsupported,
     NamespaceNotAllowed,
     ProviderRemoved,
@@ -106,8 +108,10 @@ impl Reason {
             }
             ProviderNotFound | GoldenImageNotFound | EnvironmentNotFound | SecretNotFound
             | ConfigMapNotFound | ProviderUnavailable | Throttled | AgentUnreachable
-            | ClusterUnavailable | InUse | SourceNotReady | KeyUnverified => Health::Waiting,
-            Unauthorized | PaymentRequired | Unsupported | NamespaceNotAllowed
+            | ClusterUnavailable | InUse | QuotaExceeded | SourceNotReady | KeyUnverified => {
+                Health::Waiting
+            }
+            Unauthorized | PaymentRequired | ForcedExpiry | Unsupported | NamespaceNotAllowed
             | ProviderRemoved | ProviderMismatch | ReferenceDeleted | RevisionNotFound
             | GoldenImageFailed | InvalidData | ImageNotFound | NameTaken | AgentFailed
             | CheckoutFailed | StepFailed | CheckFailed | SecretOnDisk | TimedOut | Interrupted

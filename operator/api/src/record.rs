@@ -24,10 +24,14 @@ pub struct VmRecord {
     pub since: Option<Timestamp>,
     /// What it was doing. `Running` means that its agent answered.
     pub state: Option<VmState>,
-    /// The vendor's id for its latest boot.
+    /// Tells its latest boot from the others: the vendor's id for it, if there is one.
     pub boot: Option<String>,
     /// Where its agent listens.
     pub url: Option<String>,
+    /// What it takes to replace `url`, at a vendor whose addresses expire.
+    pub route: Option<Box<Route>>,
+    /// When the vendor's plan will delete it, files and all.
+    pub expires_at: Option<Timestamp>,
     /// The image under it, as the vendor names it.
     pub image: Option<String>,
     /// The golden's snapshot from which it was forked.
@@ -101,6 +105,15 @@ pub struct Barrier {
     pub previous_snapshot: Option<String>,
     /// When this was noted.
     pub since: Timestamp,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Route {
+    /// The vendor's id for the address.
+    pub id: String,
+    /// When it stops working.
+    pub expires_at: Timestamp,
 }
 
 /// Work that is under way.

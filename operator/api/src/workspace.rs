@@ -126,6 +126,8 @@ pub struct WorkspaceStatus {
     pub revision: Option<u32>,
     /// The soonest that an `OnDemand` Workspace will sleep. It is put off then, if the VM has been used.
     pub sleeps_at: Option<jiff::Timestamp>,
+    /// The way of sleeping that is in force.
+    pub sleep_mode: Option<crate::environment::SleepMode>,
     /// What the vendor can do.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub capabilities: Vec<Capability>,

@@ -36,6 +36,10 @@ pub enum ErrorKind {
     Unauthorized,
     /// The account has no credit.
     Billing,
+    /// The account has all the VMs or storage that its plan allows.
+    Quota,
+    /// The VM already has its one route, and the caller did not say which that is.
+    RouteTaken,
     /// A VM of that name exists. Its tags tell whose it is.
     NameTaken,
     ImageNotFound,

@@ -3,7 +3,7 @@
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
-use reqwest::header::{AUTHORIZATION, HeaderValue, RETRY_AFTER};
+use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue, RETRY_AFTER};
 use reqwest::{Client, Method, NoProxy, Proxy, RequestBuilder, Response, StatusCode};
 use secrecy::{ExposeSecret, SecretString};
 use serde::de::DeserializeOwned;
@@ -66,6 +66,7 @@ pub(crate) struct Call<'a> {
 /// An answer other than "slow down", with as much of its body as arrived and fits.
 pub(crate) struct Answer {
     pub status: StatusCode,
+    pub headers: HeaderMap,
     pub body: Vec<u8>,
     vendor: &'static str,
     effect: Effect,
@@ -95,7 +96,9 @@ pub(crate) struct Api {
     vendor: &'static str,
     base: Url,
     key: SecretString,
-    authorization: HeaderValue,
+    authorization: (HeaderName, HeaderValue),
+    /// Tells a 429 that waiting cures from one that it does not.
+    asks_to_slow_down: fn(&Answer) -> bool,
     budget: Arc<Budget>,
     quick: Lane,
     boot: Lane,
@@ -115,7 +118,8 @@ impl Api {
         Ok(Self {
             vendor,
             base,
-            authorization: bearer(vendor, key)?,
+            authorization: (AUTHORIZATION, bearer(vendor, key)?),
+            asks_to_slow_down: |_| true,
             key: key.into(),
             budget: connection.budget.clone(),
             quick: lane(64, QUICK_TIMEOUT),
@@ -124,9 +128,38 @@ impl Api {
         })
     }
 
+    /// For a vendor that wants the bare key in a header of its own.
+    #[allow(dead_code)]
+    pub fn with_key_in(self, header: &'static str) -> Self {
+        Self {
+            authorization: (HeaderName::from_static(header), secret(self.key.expose_secret())),
+            ..self
+        }
+    }
+
+    /// For a vendor that also answers 429 to a full quota. Those answers reach the caller.
+    #[allow(dead_code)]
+    pub fn slowing_down_if(self, asks_to_slow_down: fn(&Answer) -> bool) -> Self {
+        Self { asks_to_slow_down, ..self }
+    }
+
     /// Makes the call once. `fill` adds its query and body.
     pub async fn send(
         &self,
+        call: Call<'_>,
+        fill: impl FnOnce(RequestBuilder) -> RequestBuilder,
+    ) -> Result<Answer> {
+        self.send_to(&self.base, call, |request| fill(self.authorize(request))).await
+    }
+
+    pub fn authorize(&self, request: RequestBuilder) -> RequestBuilder {
+        request.header(&self.authorization.0, &self.authorization.1)
+    }
+
+    /// The same at another of the vendor's hosts, from [`private_url`], and without the key.
+    pub async fn send_to(
+        &self,
+        base: &Url,
         call: Call<'_>,
         fill: impl FnOnce(RequestBuilder) -> RequestBuilder,
     ) -> Result<Answer> {
@@ -137,15 +170,16 @@ impl Api {
         };
         let (vendor, effect) = (self.vendor, call.effect);
         lane.run(effect, || async move {
-            let request = client()?
-                .request(call.method, self.url(call.path)?)
-                .header(AUTHORIZATION, self.authorization.clone());
-            let response =
-                fill(request).send().await.map_err(|error| self.failed(effect, error))?;
-            match response.status() {
-                StatusCode::TOO_MANY_REQUESTS => Err(self.budget.pause(retry_after(&response))),
-                status => Ok(Answer { status, body: read_body(response).await, vendor, effect }),
+            let request = client()?.request(call.method, url(base, call.path)?);
+            let mut response =
+                fill(request).send().await.map_err(|error| self.failed(base, effect, error))?;
+            let (status, headers) = (response.status(), std::mem::take(response.headers_mut()));
+            let answer =
+                Answer { status, headers, body: read_body(response).await, vendor, effect };
+            if status == StatusCode::TOO_MANY_REQUESTS && (self.asks_to_slow_down)(&answer) {
+                return Err(self.budget.pause(retry_after(&answer.headers)));
             }
+            Ok(answer)
         })
         .await
     }
@@ -159,25 +193,25 @@ impl Api {
         }
     }
 
-    fn url(&self, path: &[&str]) -> Result<Url> {
-        // These cannot be escaped, and would lead to another route.
-        if let Some(id) = path.iter().find(|segment| matches!(**segment, "" | "." | "..")) {
-            return Err(Error::new(ErrorKind::Unsupported, format!("{id:?} is not an id")));
-        }
-        let mut url = self.base.clone();
-        url.path_segments_mut().expect("an HTTP URL has a path").pop_if_empty().extend(path);
-        Ok(url)
-    }
-
-    fn failed(&self, effect: Effect, error: reqwest::Error) -> Error {
+    fn failed(&self, base: &Url, effect: Effect, error: reqwest::Error) -> Error {
         let vendor = self.vendor;
         if !error.is_connect() {
             return effect
                 .unanswered(format!("the connection to {vendor} broke before it answered"));
         }
-        let (origin, cause) = (self.base.origin().ascii_serialization(), root_cause(&error));
+        let (origin, cause) = (base.origin().ascii_serialization(), root_cause(&error));
         Error::new(ErrorKind::Transient, format!("cannot reach {vendor} at {origin}: {cause}"))
     }
+}
+
+fn url(base: &Url, path: &[&str]) -> Result<Url> {
+    // These cannot be escaped, and would lead to another route.
+    if let Some(id) = path.iter().find(|segment| matches!(**segment, "" | "." | "..")) {
+        return Err(Error::new(ErrorKind::Unsupported, format!("{id:?} is not an id")));
+    }
+    let mut url = base.clone();
+    url.path_segments_mut().expect("an HTTP URL has a path").pop_if_empty().extend(path);
+    Ok(url)
 }
 
 pub(crate) fn client() -> Result<&'static Client> {
@@ -187,7 +221,7 @@ pub(crate) fn client() -> Result<&'static Client> {
 }
 
 /// The messages leave the endpoint out, since a malformed one may hold a password.
-fn private_url(endpoint: &str) -> Result<Url> {
+pub(crate) fn private_url(endpoint: &str) -> Result<Url> {
     let refuse = |why: &str| Error::new(ErrorKind::Unsupported, format!("the endpoint {why}"));
     let url = Url::parse(endpoint).map_err(|error| refuse(&format!("is not a URL: {error}")))?;
     let private = match (url.scheme(), url.host()) {
@@ -213,13 +247,17 @@ fn bearer(vendor: &str, key: &str) -> Result<HeaderValue> {
     if !key.bytes().all(|byte| byte.is_ascii_graphic()) {
         return refuse("the key has a space, a line break or a non-ASCII character in it".into());
     }
-    let mut value = HeaderValue::try_from(format!("Bearer {key}")).expect("it is visible ASCII");
-    value.set_sensitive(true);
-    Ok(value)
+    Ok(secret(&format!("Bearer {key}")))
 }
 
-fn retry_after(response: &Response) -> Duration {
-    let seconds = || response.headers().get(RETRY_AFTER)?.to_str().ok()?.parse().ok();
+fn secret(text: &str) -> HeaderValue {
+    let mut value = HeaderValue::try_from(text).expect("the key is visible ASCII");
+    value.set_sensitive(true);
+    value
+}
+
+fn retry_after(headers: &HeaderMap) -> Duration {
+    let seconds = || headers.get(RETRY_AFTER)?.to_str().ok()?.parse().ok();
     seconds().map_or(DEFAULT_PAUSE, Duration::from_secs).min(LONGEST_PAUSE)
 }
 
@@ -269,7 +307,7 @@ mod tests {
     #[test]
     fn a_key_is_trimmed_checked_and_never_repeated() {
         let good = api("https://acme.invalid", Some("open-sesame\r\n")).unwrap();
-        assert_eq!(good.authorization, "Bearer open-sesame");
+        assert_eq!(good.authorization.1, "Bearer open-sesame");
         assert_eq!(good.quote("open-sesame has expired"), "[key] has expired");
         for key in [None, Some(" \n"), Some("open\nsesame"), Some("open–sesame")] {
             let error = api("https://acme.invalid", key).err().unwrap();
@@ -281,10 +319,10 @@ mod tests {
     #[test]
     fn an_id_stays_one_segment_under_the_endpoints_path() {
         let api = api("https://acme.invalid/api/", Some("key")).unwrap();
-        let url = api.url(&["vms", "../a?b#c%2e"]).unwrap();
-        assert_eq!(url.as_str(), "https://acme.invalid/api/vms/..%2Fa%3Fb%23c%252e");
+        let escaped = url(&api.base, &["vms", "../a?b#c%2e"]).unwrap();
+        assert_eq!(escaped.as_str(), "https://acme.invalid/api/vms/..%2Fa%3Fb%23c%252e");
         for id in ["", ".", ".."] {
-            assert!(api.url(&["vms", id]).is_err(), "{id:?}");
+            assert!(url(&api.base, &["vms", id]).is_err(), "{id:?}");
         }
     }
 }

@@ -4,6 +4,7 @@
 //! the caller, which alone knows whether a call is safe to repeat.
 
 mod budget;
+mod capabilities;
 pub mod docker;
 mod error;
 mod http;
@@ -20,28 +21,12 @@ use std::time::Duration;
 use async_trait::async_trait;
 
 pub use budget::Budget;
+pub use capabilities::{Capabilities, Sleep};
 pub use error::{Error, ErrorKind, Result};
 pub use network::{Injection, Network};
 pub use tags::{Role, Tags};
 pub use vendor::{Connection, Vendor};
-pub use vm::{Command, Executable, Launch, Output, Page, Size, Snapshot, Source, State, Vm};
-
-/// What a vendor can do. Controllers ask this, and never for the vendor's name.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Capabilities {
-    /// [`Provider::snapshots`] is there, so goldens can be built and forked.
-    pub snapshots: bool,
-    /// A running VM stops by itself when its lease ends.
-    pub leases: bool,
-    /// A VM's address outlives a stop.
-    pub stable_url: bool,
-    /// A VM can be asked for in a region.
-    pub regions: bool,
-    /// The firewall can hold a VM to a list of hosts, or to none.
-    pub egress_lists: bool,
-    /// The firewall can add a credential to a VM's requests.
-    pub brokering: bool,
-}
+pub use vm::{Command, Executable, Launch, Output, Page, Route, Size, Snapshot, Source, State, Vm};
 
 /// One installation's view of one vendor account.
 #[async_trait]
@@ -58,7 +43,8 @@ pub trait Provider: Send + Sync {
     /// `None` is the vendor's own word that there is no such VM; any doubt is an error.
     async fn observe(&self, id: &str) -> Result<Option<Vm>>;
 
-    /// Creates a VM and starts it. Its disk must never expire.
+    /// Creates a VM and starts it, or finishes one that is [`State::Unfinished`]. Its disk must
+    /// never expire, unless the plan forces that and [`Vm::expires`] says so.
     async fn create(&self, launch: &Launch) -> Result<Vm>;
 
     /// Boots a stopped VM from its own disk, or lets a paused one go on.
@@ -67,15 +53,27 @@ pub trait Provider: Send + Sync {
     /// Ends every process and keeps the files. The VM may still be stopping when this returns.
     async fn stop(&self, vm: &Vm) -> Result<()>;
 
+    /// Freezes a running VM, and keeps its memory. Nothing but [`start`](Self::start) may wake it,
+    /// unless `until_traffic`.
+    async fn pause(&self, _vm: &Vm, _until_traffic: bool) -> Result<()> {
+        Err(Error::new(ErrorKind::Unsupported, "it cannot pause a VM"))
+    }
+
     /// Removes a VM and the snapshots that only it needs. One that is already gone is no error.
     async fn delete(&self, id: &str) -> Result<()>;
 
-    /// Adds `by` to a running VM's lease. Not safe to repeat: read the lease first.
+    /// Adds `by` to a running VM's lease, or as much of it as the vendor allows. Not safe to
+    /// repeat: read the lease first.
     async fn renew(&self, vm: &Vm, by: Duration) -> Result<Vm>;
 
     /// Replaces the rules for a VM's traffic, now and in its later boots. Never wakes it, and is
-    /// safe to repeat.
+    /// safe to repeat. A vendor that can do it only while the VM runs says `StateChanged`.
     async fn set_network(&self, vm: &Vm, network: &Network) -> Result<()>;
+
+    /// Gives a port of a running VM an address, in place of the route `old`.
+    async fn open_route(&self, _vm: &Vm, _port: u16, _old: Option<&str>) -> Result<Route> {
+        Err(Error::new(ErrorKind::Unsupported, "its addresses do not expire"))
+    }
 
     /// Puts a program into a running VM, for any user to run. For bootstrap only.
     async fn upload(&self, vm: &Vm, executable: &Executable) -> Result<()>;
@@ -90,7 +88,10 @@ pub trait Provider: Send + Sync {
 pub trait Snapshots: Send + Sync {
     /// The snapshot that a fork of this stopped golden, or a copy of this stopped workspace, would
     /// get now, taking one first where a stop does not. It may be missing, or left from an earlier
-    /// boot: the caller judges.
+    /// boot: the caller judges. It never holds the memory of a boot that had secrets.
+    ///
+    /// Where the caller names boots, a workspace gets a snapshot for each, but a golden only one
+    /// in all, which a rebuilt cluster has to find again. Either is said to be of `vm`'s boot.
     async fn current(&self, vm: &Vm) -> Result<Option<Snapshot>>;
 
     /// The snapshot from which a VM's first boot started, however often it has stopped since.

@@ -8,12 +8,14 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 use jiff::Timestamp;
 
-use crate::{Network, Tags};
+use crate::{Network, Sleep, Tags};
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Vm {
     /// What the vendor's own tools call it.
     pub id: String,
+    /// What it was created under, where that is not its id.
+    pub name: Option<String>,
     /// `None` if it is not one of Sandyard's.
     pub tags: Option<Tags>,
     pub state: State,
@@ -24,6 +26,8 @@ pub struct Vm {
     pub routes: BTreeMap<u16, String>,
     /// When the vendor will stop it, while it runs on a lease.
     pub lease_ends: Option<Timestamp>,
+    /// When the vendor will delete it, disk and all, on a plan that forces this.
+    pub expires: Option<Timestamp>,
     /// The snapshot that the vendor holds as current, where a stop makes one by itself.
     pub snapshot: Option<String>,
     /// The snapshot from which this boot started. A list may leave it out.
@@ -34,22 +38,38 @@ pub struct Vm {
 }
 
 impl Vm {
+    pub fn name(&self) -> &str {
+        self.name.as_ref().unwrap_or(&self.id)
+    }
+
     /// The route to its lowest port.
     pub fn url(&self) -> Option<&String> {
         self.routes.values().next()
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum State {
+    /// A create of several calls got part of the way, so it may lack its tags. Nobody has been in it.
+    Unfinished,
     Starting,
     Running,
     /// Frozen, with its memory kept.
     Paused,
     Stopping,
+    /// Also a paused one, at a vendor that does not say which it is.
     Stopped,
     /// A state that this version does not know. It is waited out, and never acted upon.
+    #[default]
     Unknown,
+}
+
+/// An address that has to be asked for, and that lasts only for a time.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Route {
+    pub id: String,
+    pub url: String,
+    pub expires: Timestamp,
 }
 
 /// A part left out is the vendor's choice, or a golden's.
@@ -74,6 +94,8 @@ pub struct Launch {
     pub ports: Vec<u16>,
     /// How long each boot may last unless renewed, where the vendor has leases.
     pub lease: Duration,
+    /// For a vendor that has to be told now, or that may put it to sleep by itself.
+    pub sleep: Sleep,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

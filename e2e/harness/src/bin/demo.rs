@@ -51,7 +51,7 @@ async fn run(options: Options) -> Result<()> {
         }
         None => {
             narrator.step("Using the Vercel simulator");
-            Site::vercel(&git, &["--stop-delay", "1s"]).await?
+            Site::simulated("vercel", &git, &["--stop-delay", "1s"]).await?
         }
     };
     let show = async {

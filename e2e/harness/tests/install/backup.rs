@@ -18,7 +18,7 @@ async fn a_backup_takes_the_same_vms_back_in_a_new_cluster() -> Result<()> {
     let (old, new) =
         tokio::try_join!(Cluster::start(Storage::Scratch), Cluster::start(Storage::Scratch))?;
     let operator = Operator::start(&old, &[]).await?;
-    let site = Site::vercel(&GitServer::start(None)?, &[]).await?;
+    let site = Site::simulated("vercel", &GitServer::start(None)?, &[]).await?;
     let tenant = old.tenant("team").await?;
     quickstart::apply(&tenant, &site, site.sim().url()).await?;
     let vms = quickstart::vms(&tenant).await?;

@@ -58,7 +58,7 @@ async fn life(node: &Node) -> Result<()> {
         (cluster.tenant(OPERATOR_NAMESPACE).await?, cluster.tenant(quickstart::NAMESPACE).await?);
     let restricted = "pod-security.kubernetes.io/enforce=restricted";
     cluster.kubectl(&["label", "namespace", OPERATOR_NAMESPACE, restricted], "").await?;
-    let site = Site::vercel(&GitServer::start(None)?, &[]).await?;
+    let site = Site::simulated("vercel", &GitServer::start(None)?, &[]).await?;
     let (_tls, proxy) = (serve_over_tls(cluster, &site).await?, serve_proxy(cluster)?);
 
     helm_install(cluster, "install", &older_chart(cluster).await?, "").await?;

@@ -87,7 +87,7 @@ async fn the_operator_exports_every_metric_and_label_that_is_queried() -> Result
     install_tls();
     let cluster = Cluster::start(Storage::Scratch).await?;
     let operator = Operator::start(&cluster, &["--inventory-interval", "1s"]).await?;
-    let site = Site::vercel(&GitServer::start(None)?, &["--light"]).await?;
+    let site = Site::simulated("vercel", &GitServer::start(None)?, &["--light"]).await?;
     let tenant = cluster.tenant("team").await?;
     quickstart::apply(&tenant, &site, site.sim().url()).await?;
     quickstart::vms(&tenant).await?;

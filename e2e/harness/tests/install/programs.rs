@@ -82,7 +82,7 @@ async fn unpack_as_krew_does(home: &Path) -> Result<String> {
 async fn run_quickstart(operator: &Path, plugin: &Path, yaml: &str) -> Result<()> {
     install_tls();
     let cluster = Cluster::start(Storage::Scratch).await?;
-    let site = Site::vercel(&GitServer::start(None)?, &[]).await?;
+    let site = Site::simulated("vercel", &GitServer::start(None)?, &[]).await?;
     let mut operator = cluster.command(operator);
     operator.args(["run", "--namespace", OPERATOR_NAMESPACE, "--log", "warn"]).current_dir("/");
     let _operator = operator.spawn()?;

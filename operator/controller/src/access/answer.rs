@@ -159,8 +159,10 @@ async fn look(
         .observe(id)
         .await
         .map_err(|error| vendor_trouble(&account.provider, &error))?;
-    let vm =
+    let mut vm =
         vm.filter(|vm| vm.tags.as_ref().is_some_and(|tags| identity.is_named_by(tags, &account)));
+    vm.iter_mut()
+        .for_each(|vm| crate::machine::complete(vm, record, &account.vendor.capabilities()));
     let boot_is_over = record.booted
         || current_verdict(workspace)
             .is_some_and(|verdict| verdict.reason.health() == Health::Stalled);

@@ -78,6 +78,18 @@ impl Agents {
         self.connector.agent(url)
     }
 
+    /// Whether any agent runs in it. This asks the vendor, since the VM may have no address.
+    pub async fn runs_in(
+        &self,
+        vendor: &dyn Provider,
+        vm: &Vm,
+    ) -> sandyard_providers::Result<bool> {
+        let script = format!("grep -qs ^{} /proc/[0-9]*/cmdline", launch::PATH_PREFIX);
+        let command =
+            Command { program: "/bin/sh".into(), args: vec!["-c".into(), script], as_root: false };
+        Ok(vendor.run(vm, &command).await?.exit_code == 0)
+    }
+
     /// Starts the agent, or has the running one trust this operator. Safe to repeat. Returns the
     /// output of the command that settled the matter.
     pub async fn start(

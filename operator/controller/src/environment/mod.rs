@@ -9,7 +9,7 @@ use sandyard_api::workspace::WorkspacePhase;
 use sandyard_api::{Environment, Reason, Workspace};
 use sandyard_providers::Role;
 
-pub use placement::{blueprint, provider, provider_name};
+pub use placement::{blueprint, provider, provider_name, sleep};
 
 use crate::bootstrap::BootSpec;
 use crate::cluster::{Kind, Next, Pass, Stored, is_no_news};
@@ -92,6 +92,7 @@ fn offer(cx: &Context, environment: &Environment) -> Result<Option<u32>, Verdict
         &account,
         &blueprint,
         boot.fullest_network(),
+        sleep(environment, &account),
     )?;
     boot.fingerprints(cx)?;
     Ok(revision)

@@ -4,11 +4,11 @@
 use std::sync::Arc;
 
 use sandyard_api::conditions::{Summarized, Summary, Verdict};
-use sandyard_api::environment::{EnvironmentPhase, GoldenImageReference};
+use sandyard_api::environment::{EnvironmentPhase, GoldenImageReference, SleepMode};
 use sandyard_api::golden::{GoldenPhase, Revision};
 use sandyard_api::record::VmRecord;
 use sandyard_api::{Environment, GoldenImage, Provider, Reason};
-use sandyard_providers::Source;
+use sandyard_providers::{Sleep, Source};
 
 use crate::cluster::Stored;
 use crate::context::Context;
@@ -71,10 +71,7 @@ pub fn blueprint(
     let (source, revision) = match spec.golden() {
         Some(reference) => fork(cx, environment.ns(), reference, account, region)
             .map(|(source, number)| (source, Some(number)))?,
-        None => (
-            Source::Image(spec.image().map(|image| provider.spec.resolve_image(image).to_owned())),
-            None,
-        ),
+        None => (Source::Image(provider.spec.resolve_image(spec.image())), None),
     };
     Ok((
         Blueprint {
@@ -86,6 +83,16 @@ pub fn blueprint(
         },
         revision,
     ))
+}
+
+/// The way of sleeping that it asks for, which the vendor may lack.
+pub fn sleep(environment: &Environment, account: &Account) -> Sleep {
+    match (environment.spec.sleep_mode, environment.spec.wake_on_traffic) {
+        (_, Some(true)) => Sleep::PauseUntilTraffic,
+        (Some(SleepMode::Pause), _) => Sleep::Pause,
+        (None, _) if account.vendor.capabilities().pauses_by_default => Sleep::Pause,
+        (Some(SleepMode::Stop) | None, _) => Sleep::Stop,
+    }
 }
 
 fn fork(

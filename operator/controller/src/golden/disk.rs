@@ -168,6 +168,7 @@ impl Run<'_> {
         let subject = Subject {
             aim,
             on_demand: None,
+            sleep: Default::default(),
             identity,
             listed: account.inventory.find(&identity.owner(), &id),
             blueprint: blueprint.ok_or_else(|| {

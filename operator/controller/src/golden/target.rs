@@ -108,7 +108,7 @@ impl Target {
 
         let spec = &golden.spec;
         let build = spec.source.build.clone().unwrap_or_default();
-        let image = build.image.as_ref().map(|image| provider.spec.resolve_image(image).to_owned());
+        let image = provider.spec.resolve_image(build.image.as_ref());
         let size = machine::size(build.resources.as_ref());
         let promoted_from = spec.source.workspace_ref.as_ref().map(|source| source.name.clone());
         // The image and size count as they resolve, not as they are spelt, and the timeout not at all.
@@ -147,7 +147,9 @@ impl Target {
                 let config = BootSpec::of_builder(golden, None).fingerprints(cx);
                 let refusal = wanted.regions.iter().find_map(|region| {
                     let blueprint = Blueprint { region: region.clone(), ..blueprint.clone() };
-                    identity.launch(&account, &blueprint, Network::default()).err()
+                    identity
+                        .launch(&account, &blueprint, Network::default(), Default::default())
+                        .err()
                 });
                 let boot = config.as_ref().ok().map(|config| &config.while_booting);
                 let at = (provider.uid_str(), provider.generation());

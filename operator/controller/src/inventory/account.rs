@@ -42,21 +42,17 @@ impl Settings {
 
 impl Account {
     pub fn capabilities(&self) -> Vec<Capability> {
-        let sandyard_providers::Capabilities {
-            snapshots,
-            leases,
-            stable_url,
-            regions,
-            egress_lists,
-            brokering,
-        } = self.vendor.capabilities();
+        let can = self.vendor.capabilities();
         let all = [
-            (snapshots, Capability::Snapshots),
-            (leases, Capability::Leases),
-            (stable_url, Capability::StableUrl),
-            (regions, Capability::Regions),
-            (egress_lists, Capability::EgressLists),
-            (brokering, Capability::Brokering),
+            (can.snapshots, Capability::Snapshots),
+            (can.leases, Capability::Leases),
+            (can.stable_url, Capability::StableUrl),
+            (can.regions, Capability::Regions),
+            (can.egress_lists, Capability::EgressLists),
+            (can.brokering, Capability::Brokering),
+            (can.previews, Capability::Previews),
+            (can.pause, Capability::Pause),
+            (can.wake_on_traffic, Capability::WakeOnTraffic),
         ];
         all.into_iter().filter_map(|(has, capability)| has.then_some(capability)).collect()
     }

@@ -45,6 +45,8 @@ impl Owner {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Entry {
     pub id: String,
+    /// What it was created under, where that is not its id.
+    pub name: Option<Box<str>>,
     pub role: Role,
     pub number: u32,
     /// Only for a golden or a trial, since there may be thousands of workspaces.
@@ -67,6 +69,7 @@ impl Entry {
     pub fn new(vm: &Vm, tags: &Tags) -> Self {
         Self {
             id: vm.id.clone(),
+            name: vm.name.as_deref().map(Into::into),
             role: tags.role,
             number: tags.number,
             marks: (tags.role != Role::Workspace).then(|| {
@@ -108,8 +111,10 @@ impl Inventory {
         self.0.lock().vms.get(owner).into_iter().flatten().map(|(entry, _)| entry.clone()).collect()
     }
 
+    /// By its id, or by the name that it was created under.
     pub fn find(&self, owner: &Owner, id: &str) -> Option<Entry> {
-        self.owned_by(owner).into_iter().find(|entry| entry.id == id)
+        let is_it = |entry: &Entry| entry.id == id || entry.name.as_deref() == Some(id);
+        self.owned_by(owner).into_iter().find(is_it)
     }
 
     pub fn for_each(&self, mut visit: impl FnMut(&Owner, &Entry)) {

@@ -7,9 +7,9 @@ use sandyard_api::conditions::Verdict;
 use sandyard_api::record::{Barrier, Standing, VmRecord, VmState};
 use sandyard_protocol::Health;
 use sandyard_protocol::boot::Report;
-use sandyard_providers::{Role, Snapshot, State, Vm};
+use sandyard_providers::{Capabilities, Role, Sleep, Snapshot, State, Vm};
 
-use super::{Activity, Aim, Fault, OnDemand, Outcome, barrier, explain, idle};
+use super::{Activity, Aim, Fault, OnDemand, Outcome, barrier, explain, idle, route};
 use crate::bootstrap::Fingerprints;
 use crate::inventory::Entry;
 
@@ -19,6 +19,10 @@ const CREATE_MAY_LAND_FOR: Duration = Duration::from_mins(1);
 pub struct Goal {
     pub aim: Aim,
     pub on_demand: Option<OnDemand>,
+    /// One that the vendor has.
+    pub sleep: Sleep,
+    pub vendor: Capabilities,
+    pub accepts_expiry: bool,
     /// Or why there can be no config, which matters only once one is needed.
     pub config: Result<Fingerprints, Verdict>,
     pub time_limit: Option<Duration>,
@@ -31,6 +35,8 @@ pub struct Goal {
 #[derive(Default)]
 pub struct Seen {
     pub listed: Option<Entry>,
+    /// A running VM of the same name, from a create that was repeated and then landed after all.
+    pub twin: Option<String>,
     pub vm: Look<Vm>,
     /// The VM counts as absent because its tags are someone else's.
     pub foreign: bool,
@@ -93,15 +99,19 @@ pub enum Effect {
     Create,
     Start,
     Stop,
+    Pause,
     Delete,
+    DeleteTwin,
     Renew,
     SetNetwork,
+    OpenRoute,
     StartAgent,
     Configure,
 }
 
 pub fn decide(goal: &Goal, record: &VmRecord, seen: &Seen, now: Timestamp) -> Step {
     match (&seen.vm, &seen.listed) {
+        _ if seen.twin.is_some() && goal.aim != Aim::Watch => Step::Act(Effect::DeleteTwin),
         (Look::Found(vm), _) => with_vm(goal, record, seen, vm, now),
         (Look::NotYet, Some(listed)) if is_at_rest(goal, record, listed, now) => {
             settle(goal, record, listed.lease_ends, now)
@@ -119,15 +129,17 @@ fn is_at_rest(goal: &Goal, record: &VmRecord, listed: &Entry, now: Timestamp) ->
     let same_boot = listed.boot_or_url.is_none()
         || listed.boot_or_url == record.boot
         || listed.boot_or_url == record.url;
-    let (running, stopped) = (
+    let (running, stopped, paused) = (
         (record.state, listed.state) == (Some(VmState::Running), State::Running),
         (record.state, listed.state) == (Some(VmState::Stopped), State::Stopped),
+        (record.state, listed.state) == (Some(VmState::Stopped), State::Paused),
     );
     let meets_aim = match goal.aim {
-        Aim::Serve if stopped => idle::may_sleep_on(goal, record),
+        Aim::Serve if stopped || paused => idle::may_sleep_on(goal, record),
         Aim::Serve => {
-            let due =
-                record.restart.is_some() || idle::is_due(goal, record, listed.lease_ends, now);
+            let due = record.restart.is_some()
+                || idle::is_due(goal, record, listed.lease_ends, now)
+                || route::is_due(&goal.vendor, record, now);
             running
                 && record.booted
                 && holds_config(goal, record)
@@ -135,8 +147,8 @@ fn is_at_rest(goal: &Goal, record: &VmRecord, listed: &Entry, now: Timestamp) ->
                 && !due
         }
         Aim::Seal | Aim::Capture => stopped && record.snapshot.is_some(),
-        Aim::Stop => stopped,
-        Aim::Watch => running || stopped,
+        Aim::Stop => stopped || (paused && goal.sleep != Sleep::Stop),
+        Aim::Watch => running || stopped || paused,
         Aim::Prove | Aim::Gone => false,
     };
     record.id.as_ref() == Some(&listed.id) && same_boot && meets_aim
@@ -182,14 +194,20 @@ fn with_vm(goal: &Goal, record: &VmRecord, seen: &Seen, vm: &Vm, now: Timestamp)
     }
     match (goal.aim, vm.state) {
         (Aim::Gone, _) => Step::Act(Effect::Delete),
+        (Aim::Watch, State::Unfinished) => settled(),
+        (Aim::Stop | Aim::Capture, State::Unfinished) => Step::Act(Effect::Delete),
+        (_, State::Unfinished) => Step::Act(Effect::Create),
         (_, State::Starting | State::Unknown) => wait(Activity::Starting),
         (Aim::Capture, State::Running | State::Paused) => {
             barrier::raise(goal, vm, vm.snapshot.clone(), now)
         }
         (Aim::Capture, State::Stopping | State::Stopped) => barrier::raise(goal, vm, None, now),
         (_, State::Stopping) => wait(Activity::Stopping),
-        (Aim::Stop, State::Running | State::Paused) => Step::Act(Effect::Stop),
-        (Aim::Watch, State::Running) if seen.agent == Look::NotYet => Step::Read(Read::Agent),
+        (Aim::Stop, State::Running) => fall_asleep(goal, record),
+        (Aim::Stop, State::Paused) if goal.sleep == Sleep::Stop => Step::Act(Effect::Stop),
+        (Aim::Watch, State::Running) if seen.agent == Look::NotYet && vm.url().is_some() => {
+            Step::Read(Read::Agent)
+        }
         (Aim::Stop | Aim::Watch, _) => settled(),
         (Aim::Serve, State::Stopped | State::Paused) if idle::may_sleep_on(goal, record) => {
             settled()
@@ -212,7 +230,13 @@ fn while_running(goal: &Goal, record: &VmRecord, seen: &Seen, vm: &Vm, now: Time
     if record.restart.is_some() && record.restart == vm.boot {
         return Step::Act(Effect::Stop);
     }
-    // First, so that trouble with a step or a Secret neither lets the VM run out nor keeps it up.
+    if let Some(expires) = vm.expires.filter(|_| !goal.accepts_expiry && is_new(record)) {
+        return fail(explain::forced_expiry(expires));
+    }
+    if route::is_due(&goal.vendor, record, now) {
+        return Step::Act(Effect::OpenRoute);
+    }
+    // Early, so that trouble with a step or a Secret neither lets the VM run out nor keeps it up.
     if let Some(step) = idle::step(goal, record, seen, vm.lease_ends, now) {
         return step;
     }
@@ -231,12 +255,19 @@ fn while_running(goal: &Goal, record: &VmRecord, seen: &Seen, vm: &Vm, now: Time
     }
 }
 
+fn is_new(record: &VmRecord) -> bool {
+    !record.standing.is_some_and(Standing::holds_work)
+}
+
+/// A boot that has not succeeded is not worth keeping, and has to be tried afresh.
+pub fn fall_asleep(goal: &Goal, record: &VmRecord) -> Step {
+    Step::Act(if goal.sleep != Sleep::Stop && record.booted { Effect::Pause } else { Effect::Stop })
+}
+
 /// A vendor may fork the wrong disk without complaint. Such a VM is never served.
 fn check_origin(record: &VmRecord, seen: &Seen, vm: &Vm) -> Option<Step> {
     let expected = vm.tags.as_ref().filter(|tags| tags.role != Role::Golden)?.origin.as_ref()?;
-    if record.standing.is_some_and(Standing::holds_work)
-        || vm.booted_from.as_ref() == Some(expected)
-    {
+    if !is_new(record) || vm.booted_from.as_ref() == Some(expected) {
         return None;
     }
     match &seen.origin {

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use humantime::format_duration;
+use jiff::Timestamp;
 use sandyard_api::Reason;
 use sandyard_api::conditions::Verdict;
 use sandyard_protocol::boot::{Failure, MAX_OUTPUT_BYTES, Stage};
@@ -19,6 +20,10 @@ pub fn vendor_trouble(provider: &str, error: &Error) -> Verdict {
             (Reason::Unauthorized, "Check the key in its Secret, and the account in its spec.")
         }
         ErrorKind::Billing => (Reason::PaymentRequired, "Check the account's plan and credit."),
+        ErrorKind::Quota => (Reason::QuotaExceeded, "Delete some VMs, or raise the plan."),
+        ErrorKind::RouteTaken => {
+            (Reason::AgentUnreachable, "Waiting for that one to expire; a restart ends it sooner.")
+        }
         ErrorKind::Throttled { .. } => {
             (Reason::Throttled, "Waiting as asked; limits.requestsPerMinute can avoid this.")
         }
@@ -119,6 +124,13 @@ pub fn boot_failed(aim: Aim, failure: &Failure) -> Fault {
 pub fn vm_lost(cause: &str) -> Fault {
     let cure = "No empty one is put in its place: delete this Workspace and apply it again to start afresh.";
     Fault::new(Reason::VmLost, format!("{cause}. {cure}"))
+}
+
+pub fn forced_expiry(expires: Timestamp) -> Fault {
+    let cure = "Raise the plan, or set acceptForcedExpiry on the Provider.";
+    let message =
+        format!("The plan would delete the VM and its files on {}. {cure}", expires.strftime("%F"));
+    Fault::new(Reason::ForcedExpiry, message)
 }
 
 pub fn golden_lost() -> Fault {

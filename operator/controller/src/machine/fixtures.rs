@@ -1,6 +1,6 @@
 //! Plain values for unit tests.
 
-use sandyard_providers::{Role, Size, State, Tags, Vm};
+use sandyard_providers::{Role, State, Tags, Vm};
 
 pub fn vm(state: State) -> Vm {
     Vm {
@@ -16,11 +16,6 @@ pub fn vm(state: State) -> Vm {
         state,
         boot: Some("boot-1".into()),
         routes: [(7373, "https://vm.example".into())].into(),
-        lease_ends: None,
-        snapshot: None,
-        booted_from: None,
-        image: None,
-        size: Size::default(),
-        region: None,
+        ..Vm::default()
     }
 }

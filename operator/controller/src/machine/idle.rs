@@ -5,8 +5,8 @@ use std::time::Duration;
 use jiff::Timestamp;
 use sandyard_api::record::{Standing, VmRecord};
 
-use super::Aim;
-use super::decide::{Effect, Goal, Look, Read, Seen, Step};
+use super::decide::{Effect, Goal, Look, Read, Seen, Step, fall_asleep};
+use super::{Aim, route};
 use crate::access::Demand;
 
 /// The lease of a VM that is in use is renewed once less than this is left.
@@ -48,6 +48,12 @@ fn is_sleepy(goal: &Goal, record: &VmRecord, now: Timestamp) -> bool {
     !is_awaited && sleeps_at(goal.on_demand, record).is_some_and(|time| time <= now)
 }
 
+/// Where leases are short, the usual margins would never end.
+fn margin(goal: &Goal, idle: bool) -> Duration {
+    let usual = if idle { IDLE_MARGIN } else { MARGIN };
+    goal.vendor.longest_lease.map_or(usual, |longest| usual.min(longest / 3))
+}
+
 fn ends_within(margin: Duration, lease_ends: Option<Timestamp>, now: Timestamp) -> bool {
     lease_ends.is_some_and(|end| end < now + margin)
 }
@@ -59,7 +65,7 @@ pub fn is_due(
     lease_ends: Option<Timestamp>,
     now: Timestamp,
 ) -> bool {
-    is_sleepy(goal, record, now) || ends_within(MARGIN, lease_ends, now)
+    is_sleepy(goal, record, now) || ends_within(margin(goal, false), lease_ends, now)
 }
 
 pub fn step(
@@ -81,10 +87,9 @@ pub fn step(
         (_, _, idle) => idle.is_some_and(|idle| !idle.is_zero()),
     };
     if idle && is_sleepy(goal, record, now) {
-        return Some(Step::Act(Effect::Stop));
+        return Some(fall_asleep(goal, record));
     }
-    let renew = ends_within(if idle { IDLE_MARGIN } else { MARGIN }, lease_ends, now)
-        && !seen.renewal_tried;
+    let renew = ends_within(margin(goal, idle), lease_ends, now) && !seen.renewal_tried;
     renew.then_some(Step::Act(Effect::Renew))
 }
 
@@ -97,10 +102,15 @@ pub fn next_look(
 ) -> Option<Timestamp> {
     // Past both margins the plan allows no more, so what is left is to see the boot end.
     let for_the_lease = lease_ends.map(|end| {
-        let marks = [end - MARGIN, end - IDLE_MARGIN].into_iter();
+        let marks = [false, true].map(|idle| end - margin(goal, idle)).into_iter();
         marks.filter(|mark| *mark >= now).min().unwrap_or(end.max(now)) + Duration::from_secs(1)
     });
     let for_sleep =
         sleeps_at(goal.on_demand, record).map(|time| time.max(now + Duration::from_secs(1)));
-    for_the_lease.into_iter().chain(for_sleep).min().filter(|_| goal.aim == Aim::Serve)
+    let for_the_route = route::replace_at(record).filter(|_| record.url.is_some());
+    [for_the_lease, for_sleep, for_the_route]
+        .into_iter()
+        .flatten()
+        .min()
+        .filter(|_| goal.aim == Aim::Serve)
 }

@@ -9,6 +9,7 @@ mod explain;
 #[cfg(test)]
 pub mod fixtures;
 mod idle;
+mod route;
 mod subject;
 #[cfg(test)]
 mod tests;
@@ -24,6 +25,7 @@ use sandyard_api::record::Operation;
 pub use drive::{Driver, Notice};
 pub use explain::{clause, vendor_trouble};
 pub use idle::{OnDemand, sleeps_at};
+pub use route::complete;
 pub use subject::{Blueprint, Identity, Subject, size};
 
 use crate::cluster::Next;
@@ -139,6 +141,7 @@ pub enum Activity {
     Running(String),
     Renewing,
     SettingNetwork,
+    OpeningRoute,
     Stopping,
     Snapshotting,
     Deleting,
@@ -169,6 +172,7 @@ impl fmt::Display for Activity {
             Self::Running(step) => return write!(f, "Running {step:?}"),
             Self::Renewing => "Renewing the VM's lease",
             Self::SettingNetwork => "Setting the firewall's rules",
+            Self::OpeningRoute => "Asking for the VM's address",
             Self::Stopping => "Stopping the VM",
             Self::Snapshotting => "Waiting for the stop snapshot",
             Self::Deleting => "Deleting the VM",

@@ -7,7 +7,7 @@ use sandyard_api::common::Resources;
 use sandyard_api::conditions::Verdict;
 use sandyard_api::units::Quantity;
 use sandyard_protocol::launch::{PORT, PREVIEW_PORTS};
-use sandyard_providers::{Launch, Network, Role, Size, Source, Tags};
+use sandyard_providers::{Launch, Network, Role, Size, Sleep, Source, Tags};
 
 use super::{Aim, OnDemand, vendor_trouble};
 use crate::bootstrap::BootSpec;
@@ -18,6 +18,7 @@ use crate::inventory::{Account, Entry, Owner};
 pub struct Subject<'a> {
     pub aim: Aim,
     pub on_demand: Option<OnDemand>,
+    pub sleep: Sleep,
     pub identity: Identity<'a>,
     /// The inventory's word on this VM, or on one that the owner might take back.
     pub listed: Option<Entry>,
@@ -79,6 +80,7 @@ impl<'a> Identity<'a> {
         account: &Account,
         blueprint: &Blueprint,
         network: Network,
+        sleep: Sleep,
     ) -> Result<Launch, Verdict> {
         let origin = match &blueprint.source {
             Source::Fork { snapshot, .. } => Some(snapshot.clone()),
@@ -103,11 +105,11 @@ impl<'a> Identity<'a> {
                 Role::Golden => vec![PORT],
             },
             lease: blueprint.lease,
+            sleep,
         };
-        account
-            .vendor
-            .admit(&launch)
-            .map_err(|refusal| vendor_trouble(&account.provider, &refusal))?;
+        let vendor = &account.vendor;
+        let admitted = vendor.capabilities().admit_sleep(sleep).and(vendor.admit(&launch));
+        admitted.map_err(|refusal| vendor_trouble(&account.provider, &refusal))?;
         Ok(launch)
     }
 }

@@ -8,7 +8,7 @@ use sandyard_api::conditions::Verdict;
 use sandyard_api::record::{Barrier, Standing, VmRecord, VmState};
 use sandyard_protocol::Health;
 use sandyard_protocol::boot::Report;
-use sandyard_providers::{Snapshot, State, Vm};
+use sandyard_providers::{Capabilities, Sleep, Snapshot, State, Vm};
 
 use super::decide::{Effect, Goal, Look, Read, Seen, Step, decide, settled, unless_overdue, wait};
 use super::fixtures::vm;
@@ -33,6 +33,9 @@ fn goal(aim: Aim) -> Goal {
     Goal {
         aim,
         on_demand: None,
+        sleep: Sleep::Stop,
+        vendor: Capabilities::default(),
+        accepts_expiry: false,
         config: Ok(Fingerprints {
             while_booting: "booting".into(),
             once_booted: "booted".into(),

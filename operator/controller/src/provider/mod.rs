@@ -115,7 +115,7 @@ fn count(cx: &Context, account: &Account) -> VmCounts {
     let mut counts = VmCounts::default();
     account.inventory.for_each(|owner, entry| {
         counts.total += 1;
-        counts.running += u32::from(entry.state != State::Stopped);
+        counts.running += u32::from(!matches!(entry.state, State::Stopped | State::Paused));
         counts.orphans += u32::from(claim(cx, owner, &entry.id) == Claim::Nobody);
     });
     counts

@@ -91,7 +91,8 @@ fn is_worth_telling(workspace: &Workspace, activity: &Activity) -> bool {
             Activity::Preparing
             | Activity::Observing
             | Activity::Renewing
-            | Activity::SettingNetwork,
+            | Activity::SettingNetwork
+            | Activity::OpeningRoute,
         ) => false,
         _ => true,
     }

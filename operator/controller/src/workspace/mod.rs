@@ -63,8 +63,8 @@ impl Kind for Workspace {
                 }
             },
         };
-        let record = draft.status.vm.as_ref();
-        if workspace.is_deleting() && deletion::finish(pass, &plan, record, &outcome).await? {
+        let vm = draft.status.vm.as_ref();
+        if workspace.is_deleting() && deletion::finish(pass, &plan, vm, &outcome).await? {
             return Ok(Next::OnChange);
         }
 
@@ -73,7 +73,11 @@ impl Kind for Workspace {
         let next = plan.next(&draft.status, &outcome, now);
         // The golden learns of the snapshot from status.
         let is_captured = plan.aim == Aim::Capture && matches!(outcome, Outcome::Settled { .. });
-        draft.publish_or_hold(pass, outcome == Outcome::Commit || is_captured, next).await
+        // The vendor will not tell this again.
+        let has_new_route = draft.status.vm.as_ref().and_then(|vm| vm.route.as_ref())
+            != record(&pass.object).and_then(|vm| vm.route.as_ref());
+        let is_urgent = outcome == Outcome::Commit || is_captured || has_new_route;
+        draft.publish_or_hold(pass, is_urgent, next).await
     }
 }
 

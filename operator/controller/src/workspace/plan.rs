@@ -7,7 +7,7 @@ use sandyard_api::conditions::Verdict;
 use sandyard_api::record::{Standing, VmRecord, VmState};
 use sandyard_api::workspace::{DeletionPolicy, Power, WorkspaceStatus};
 use sandyard_api::{Environment, Workspace, annotations};
-use sandyard_providers::Role;
+use sandyard_providers::{Role, Sleep};
 
 use super::locate::{Site, no_environment};
 use crate::bootstrap::BootSpec;
@@ -135,6 +135,7 @@ impl<'a> Plan<'a> {
         Subject {
             aim: self.aim,
             on_demand: self.on_demand,
+            sleep: self.sleep(site),
             identity: Identity::new(self.workspace, Role::Workspace, 1),
             listed: site.listed.clone(),
             blueprint: self.blueprint(site),
@@ -144,6 +145,18 @@ impl<'a> Plan<'a> {
                 _ => self.workspace.created(),
             },
             time_limit: Some(BOOT_TIME_LIMIT),
+        }
+    }
+
+    pub fn sleep(&self, site: &Site) -> Sleep {
+        let asked =
+            self.environment.map(|environment| environment::sleep(environment, &site.account));
+        let is_kept_down = self.workspace.spec.power == Some(Power::Stopped);
+        match asked.unwrap_or_default() {
+            // A VM that is left behind holds no secret, and one that is kept down stays so.
+            _ if self.workspace.is_deleting() || self.held_until.is_some() => Sleep::Stop,
+            Sleep::PauseUntilTraffic if is_kept_down => Sleep::Stop,
+            asked => asked,
         }
     }
 

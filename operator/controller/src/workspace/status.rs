@@ -3,8 +3,10 @@
 use jiff::Timestamp;
 use sandyard_api::Reason;
 use sandyard_api::conditions::{RUNNING, Verdict};
+use sandyard_api::environment::SleepMode;
 use sandyard_api::record::{Failure, Standing, VmRecord, VmState};
 use sandyard_api::workspace::{WorkspacePhase as Phase, WorkspaceStatus};
+use sandyard_providers::Sleep;
 
 use super::plan::Plan;
 use crate::cluster::Stored;
@@ -33,6 +35,9 @@ pub fn summarize(
     }
 
     let vm = status.vm.as_ref();
+    if let Some(expiry) = vm.and_then(|vm| vm.expires_at).filter(|_| !verdict.reason.is_trouble()) {
+        verdict.message += &format!(". The plan deletes it on {}", expiry.strftime("%F"));
+    }
     let was_served = vm.and_then(|vm| vm.standing).is_some_and(Standing::holds_work);
     status.phase = Some(phase);
     status.provider =
@@ -51,6 +56,11 @@ pub fn summarize(
         .map(Box::new);
     if let Some(site) = plan.site {
         status.capabilities = site.account.capabilities();
+        status.sleep_mode =
+            Some(match site.account.vendor.capabilities().nearest_sleep(plan.sleep(site)) {
+                Sleep::Stop => SleepMode::Stop,
+                Sleep::Pause | Sleep::PauseUntilTraffic => SleepMode::Pause,
+            });
     }
     let running = match vm.and_then(|vm| vm.state) {
         Some(VmState::Running) => (RUNNING, true, Verdict::new(Reason::Running, "")),

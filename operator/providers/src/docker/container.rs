@@ -67,8 +67,6 @@ pub fn from_details(container: ContainerInspectResponse) -> Vm {
         // A container that has never run started in the year 1.
         boot: status.started_at.filter(|time| !time.starts_with("0001-")),
         routes: ports.into_iter().filter_map(route).collect(),
-        lease_ends: None,
-        snapshot: None,
         // A container inherits its image's labels.
         booted_from: container.image.filter(|_| is_snapshot(&labels)),
         image: config.image,
@@ -76,7 +74,7 @@ pub fn from_details(container: ContainerInspectResponse) -> Vm {
             millicpus: limit(host.nano_cpus).map(|nanocpus| nanocpus / NANOCPUS_PER_MILLICPU),
             memory_bytes: limit(host.memory),
         },
-        region: None,
+        ..Vm::default()
     }
 }
 
@@ -89,16 +87,12 @@ pub fn from_summary(container: ContainerSummary) -> Option<Vm> {
         id: names.find(|name| !name.contains('/'))?.to_owned(),
         tags: Tags::parse(|key| labels.get(key)),
         state: container.state.map_or(State::Unknown, |status| state(status.as_ref())),
-        boot: None,
         routes: ports
             .filter_map(|port| Some((port.private_port, url(port.public_port?))))
             .collect(),
-        lease_ends: None,
-        snapshot: None,
         booted_from: container.image_id.filter(|_| is_snapshot(&labels)),
         image: container.image,
-        size: Size::default(),
-        region: None,
+        ..Vm::default()
     })
 }
 

@@ -115,7 +115,14 @@ impl Docker {
 #[async_trait]
 impl Provider for Docker {
     fn capabilities(&self) -> Capabilities {
-        Capabilities { snapshots: true, ..Capabilities::default() }
+        Capabilities {
+            snapshots: true,
+            previews: true,
+            pause: true,
+            unique_names: true,
+            boot_ids: true,
+            ..Capabilities::default()
+        }
     }
 
     fn admit(&self, launch: &Launch) -> Result<()> {
@@ -194,6 +201,11 @@ impl Provider for Docker {
     async fn stop(&self, vm: &Vm) -> Result<()> {
         let stop = |docker: Client| async move { docker.stop_container(&vm.id, None).await };
         self.engine.send(Intent::Act, stop).await.map(drop)
+    }
+
+    async fn pause(&self, vm: &Vm, _until_traffic: bool) -> Result<()> {
+        let pause = |docker: Client| async move { docker.pause_container(&vm.id).await };
+        self.engine.send(Intent::Act, pause).await
     }
 
     async fn delete(&self, id: &str) -> Result<()> {

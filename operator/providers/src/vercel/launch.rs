@@ -136,6 +136,7 @@ mod tests {
             network: Network::default(),
             ports: vec![7373],
             lease: Duration::from_secs(4 * 3600),
+            sleep: Default::default(),
         };
         let mut config = config(&launch, "prj_1", Some("sfo1"), Duration::from_secs(60));
         assert_eq!(config["tags"].take().as_object().unwrap().len(), 5);

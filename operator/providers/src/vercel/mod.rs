@@ -93,6 +93,10 @@ impl Provider for Vercel {
             regions: true,
             egress_lists: true,
             brokering: true,
+            previews: true,
+            unique_names: true,
+            boot_ids: true,
+            ..Capabilities::default()
         }
     }
 

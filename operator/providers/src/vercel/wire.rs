@@ -58,16 +58,15 @@ impl From<Sandbox> for Vm {
             tags: Tags::parse(|key| sandbox.tags.get(key)),
             state: sandbox.status.into(),
             boot: sandbox.current_session_id,
-            routes: Default::default(),
             lease_ends: sandbox.expires_at.and_then(|end| sandbox.status.lease(end)),
             snapshot: sandbox.current_snapshot_id,
-            booted_from: None,
             image: sandbox.image,
             size: Size {
                 millicpus: sandbox.vcpus.map(|vcpus| u64::from(vcpus) * 1000),
                 memory_bytes: sandbox.memory.map(|mebibytes| u64::from(mebibytes) << 20),
             },
             region: sandbox.region,
+            ..Self::default()
         }
     }
 }

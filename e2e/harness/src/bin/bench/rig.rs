@@ -31,7 +31,7 @@ impl Rig {
     pub async fn start() -> Result<Self> {
         let cluster = Cluster::start(Storage::Durable).await?;
         let operator = Operator::start(&cluster, &[]).await?;
-        let site = Site::vercel(&GitServer::start(None)?, &["--light"]).await?;
+        let site = Site::simulated("vercel", &GitServer::start(None)?, &["--light"]).await?;
         Ok(Self { operator, site, tenant: cluster.tenant("bench").await?, cluster })
     }
 

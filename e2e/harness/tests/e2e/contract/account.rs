@@ -12,7 +12,7 @@ use sandyard_providers::{
 
 use super::{eventually, unique, with_cleanup};
 
-/// The smallest size that every vendor can give.
+/// A small size that most vendors can give.
 pub const SIZE: Size = Size { millicpus: Some(1000), memory_bytes: Some(2 << 30) };
 pub const LEASE: Duration = Duration::from_secs(600);
 pub const PORT: u16 = 7373;
@@ -20,6 +20,8 @@ pub const PORT: u16 = 7373;
 pub struct Account {
     pub provider: Arc<dyn Provider>,
     pub connection: Connection,
+    /// What its VMs are asked to be.
+    pub size: Size,
     vendor: Vendor,
     image: Option<String>,
     /// Every name given out, since a create that failed may have landed.
@@ -44,6 +46,7 @@ impl Account {
         Ok(Self {
             provider,
             connection,
+            size: SIZE,
             vendor,
             image: image.map(Into::into),
             names: Mutex::default(),
@@ -65,9 +68,12 @@ impl Account {
     async fn empty(&self) -> Result<()> {
         let names = self.names.lock().unwrap().clone();
         let mut outcome = Ok(());
-        for name in names {
-            let deleted = self.provider.delete(&name).await;
-            outcome = outcome.and(deleted.with_context(|| format!("cannot delete {name}")));
+        // Where names are not unique, only a list knows every id.
+        let listed = self.list().await.unwrap_or_default().into_iter().map(|vm| vm.id);
+        let unique = self.provider.capabilities().unique_names;
+        for id in names.into_iter().filter(|_| unique).chain(listed) {
+            let deleted = self.provider.delete(&id).await;
+            outcome = outcome.and(deleted.with_context(|| format!("cannot delete {id}")));
         }
         outcome?;
         eventually("an empty list", async || Ok(self.list().await?.is_empty().then_some(()))).await
@@ -91,9 +97,10 @@ impl Account {
             source,
             region: None,
             network: Default::default(),
-            size: SIZE,
+            size: self.size,
             ports: vec![PORT, PORT + 1],
             lease: LEASE,
+            sleep: Default::default(),
         }
     }
 
@@ -150,6 +157,7 @@ impl Account {
 
     /// Waits for the snapshot of the boot that has just ended.
     pub async fn snapshot(&self, vm: &Vm) -> Result<Snapshot> {
+        let vm = &Vm { boot: vm.boot.clone().or(Some("the caller's".into())), ..vm.clone() };
         let fresh = |it: &Snapshot| it.usable && vm.boot.as_ref() == Some(&it.boot);
         eventually("a snapshot", async || Ok(self.snapshots().current(vm).await?.filter(fresh)))
             .await

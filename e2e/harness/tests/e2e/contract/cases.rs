@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use sandyard_providers::{Command, ErrorKind, Executable, Launch, Role, State, Tags, Vm};
+use sandyard_providers::{Command, ErrorKind, Executable, Launch, Role, Sleep, State, Tags, Vm};
 
-use super::account::{Account, PORT, SIZE, command, shell};
+use super::account::{Account, PORT, command, shell};
 use super::{eventually, failure, unique};
 
 pub async fn a_new_vm_reads_back_as_asked(account: &Account) -> Result<()> {
@@ -13,13 +13,21 @@ pub async fn a_new_vm_reads_back_as_asked(account: &Account) -> Result<()> {
     assert_eq!(account.provider.observe(&launch.name).await?, None);
     account.provider.admit(&launch)?;
     let vm = account.boot(&launch).await?;
-    assert_eq!((vm.tags.as_ref(), vm.size, &vm.booted_from), (Some(&launch.tags), SIZE, &None));
-    assert!(vm.boot.is_some() && vm.routes.len() == 2 && vm.image.is_some(), "{vm:?}");
+    let can = account.provider.capabilities();
+    assert_eq!((vm.name(), vm.tags.as_ref()), (&*launch.name, Some(&launch.tags)));
+    assert_eq!((vm.size, &vm.booted_from, vm.expires), (account.size, &None, None));
+    assert_eq!(
+        (vm.boot.is_some(), vm.routes.len()),
+        (can.boot_ids, if can.previews { 2 } else { 0 })
+    );
     assert_eq!(account.provider.observe(&launch.name).await?.as_ref(), Some(&vm));
-    assert_eq!(account.snapshots().origin(&vm).await?, None);
+    assert_eq!(account.provider.snapshots().is_some(), can.snapshots);
+    if can.snapshots {
+        assert_eq!((account.snapshots().origin(&vm).await?, vm.image.is_some()), (None, true));
+    }
 
     let listed = listed(account, &vm).await?;
-    assert_eq!((&listed.tags, listed.state), (&vm.tags, State::Running));
+    assert_eq!((listed.name(), &listed.tags, listed.state), (vm.name(), &vm.tags, State::Running));
     assert!(
         listed.boot == vm.boot || listed.boot.is_none() && listed.routes == vm.routes,
         "{listed:?}"
@@ -38,12 +46,16 @@ pub async fn a_list_holds_only_the_installations_own(account: &Account) -> Resul
     Ok(())
 }
 
-pub async fn a_name_is_given_once(account: &Account) -> Result<()> {
+pub async fn a_name_finds_the_first_vm_that_got_it(account: &Account) -> Result<()> {
     let launch = account.launch(Role::Workspace);
     let vm = account.boot(&launch).await?;
     let rival = Launch { tags: Tags { name: "bob".into(), ..launch.tags.clone() }, ..launch };
-    assert_eq!(failure(account.provider.create(&rival).await), Some(ErrorKind::NameTaken));
-    assert_eq!(account.observe(&vm).await?, vm);
+    let unique = account.provider.capabilities().unique_names;
+    assert_eq!(
+        failure(account.provider.create(&rival).await),
+        unique.then_some(ErrorKind::NameTaken)
+    );
+    assert_eq!(account.provider.observe(&rival.name).await?, Some(vm));
     Ok(())
 }
 
@@ -51,7 +63,9 @@ pub async fn a_missing_image_leaves_nothing(account: &Account) -> Result<()> {
     let launch = account.launch_of(&unique("no-such-image"), Role::Workspace);
     let outcome = account.provider.create(&launch).await;
     assert_eq!(account.provider.create(&launch).await, outcome, "the message is steady");
-    assert_eq!(failure(outcome), Some(ErrorKind::ImageNotFound));
+    // One that has no images refuses them all, without a call.
+    let expected = failure(account.provider.admit(&launch)).or(Some(ErrorKind::ImageNotFound));
+    assert_eq!(failure(outcome), expected);
     assert_eq!(account.provider.observe(&launch.name).await?, None);
     Ok(())
 }
@@ -91,12 +105,30 @@ pub async fn a_stop_keeps_files_and_ends_processes(account: &Account) -> Result<
     account.provider.stop(&first).await.context("a second stop")?;
 
     let second = account.start(&stopped).await?;
-    assert!(second.boot.is_some() && second.boot != first.boot, "{second:?}");
+    assert_eq!(second.boot != first.boot, account.provider.capabilities().boot_ids, "{second:?}");
     assert!(second.routes == first.routes || !account.provider.capabilities().stable_url);
     assert_eq!(account.sh(&second, "cat /var/tmp/file").await?, "kept");
     assert_eq!(sleepers(&second).await?, "0");
     assert_eq!(account.start(&stopped).await?.boot, second.boot, "a second start boots nothing");
     Ok(())
+}
+
+pub async fn a_pause_keeps_processes_where_there_is_one(account: &Account) -> Result<()> {
+    let launch = Launch { sleep: Sleep::Pause, ..account.launch(Role::Workspace) };
+    if !account.provider.capabilities().pause {
+        let refusal = account.provider.pause(&account.workspace().await?, false).await;
+        assert_eq!(failure(refusal), Some(ErrorKind::Unsupported));
+        return Ok(());
+    }
+    let vm = account.boot(&launch).await?;
+    let pid = account.sh(&vm, "setsid sleep 4321 >/dev/null 2>&1 & echo $!").await?;
+    account.provider.pause(&vm, false).await?;
+    let is_asleep = |vm: &Vm| matches!(vm.state, State::Paused | State::Stopped);
+    let paused =
+        eventually("a pause", async || Ok(Some(account.observe(&vm).await?).filter(is_asleep)))
+            .await?;
+    let woken = account.start(&paused).await?;
+    account.sh(&woken, &format!("grep -qa 4321 /proc/{pid}/cmdline")).await.map(drop)
 }
 
 pub async fn nothing_but_start_wakes_a_vm(account: &Account) -> Result<()> {
@@ -105,8 +137,10 @@ pub async fn nothing_but_start_wakes_a_vm(account: &Account) -> Result<()> {
     let outcome = account.provider.run(&running, &shell("true")).await;
     assert_eq!(failure(outcome), Some(ErrorKind::StateChanged));
     account.list().await?;
-    account.snapshot(&stopped).await?;
-    account.snapshots().origin(&stopped).await?;
+    if account.provider.capabilities().snapshots {
+        account.snapshot(&stopped).await?;
+        account.snapshots().origin(&stopped).await?;
+    }
     for _ in 0..2 {
         let vm = account.observe(&stopped).await?;
         assert_eq!((vm.state, &vm.boot), (State::Stopped, &running.boot));
@@ -127,7 +161,13 @@ pub async fn the_port_is_reachable(account: &Account) -> Result<()> {
     account
         .sh(&vm, &format!("perl -v && (setsid perl -e '{SERVER}' {PORT} >/dev/null 2>&1 &)"))
         .await?;
-    let url = vm.url().context("a running VM has an address")?;
+    let url = &match account.provider.capabilities().expiring_url {
+        true => {
+            let first = account.provider.open_route(&vm, PORT, None).await?;
+            account.provider.open_route(&vm, PORT, Some(&first.id)).await?.url
+        }
+        false => vm.url().context("a running VM has an address")?.clone(),
+    };
     let http = reqwest::Client::builder().no_proxy().timeout(Duration::from_secs(10)).build()?;
     let greeting = async || http.get(url).send().await?.error_for_status()?.text().await;
     assert_eq!(eventually("an answer", async || Ok(greeting().await.ok())).await?, "hello");
@@ -142,8 +182,14 @@ pub async fn a_lease_is_renewed_where_there_is_one(account: &Account) -> Result<
         assert_eq!((vm.lease_ends, failure(renewed)), (None, Some(ErrorKind::Unsupported)));
         return Ok(());
     }
-    let later = Vm { lease_ends: Some(vm.lease_ends.context("it has a lease")? + by), ..vm };
-    assert_eq!(renewed?, later);
+    let (ended, later) = (vm.lease_ends.context("it has a lease")?, renewed?);
+    // Some vendors count from now, so it may not be exact.
+    let gain = if account.provider.capabilities().longest_lease.is_some() {
+        Duration::ZERO
+    } else {
+        by / 2
+    };
+    assert!(later.lease_ends >= Some(ended + gain), "{later:?}");
     assert_eq!(account.observe(&later).await?, later);
     account.stop(&later).await?;
     assert_eq!(failure(account.provider.renew(&later, by).await), Some(ErrorKind::StateChanged));
@@ -151,17 +197,17 @@ pub async fn a_lease_is_renewed_where_there_is_one(account: &Account) -> Result<
 }
 
 pub async fn forks_start_from_the_snapshot_and_share_nothing(account: &Account) -> Result<()> {
-    let (golden, stale) = account.golden("echo stale > /var/tmp/file").await?;
-    let golden = account.start(&golden).await?;
-    account.sh(&golden, "echo baked > /var/tmp/file").await?;
-    let golden = account.stop(&golden).await?;
-    let snapshot = account.snapshot(&golden).await?;
-    assert_ne!(snapshot.id, stale.id);
+    let (mut golden, mut snapshot) = account.golden("echo baked > /var/tmp/file").await?;
+    if account.provider.capabilities().boot_ids {
+        golden = account.stop(&account.start(&golden).await?).await?;
+        let stale = std::mem::replace(&mut snapshot, account.snapshot(&golden).await?);
+        assert_ne!(snapshot.id, stale.id);
+    }
     assert_eq!(account.snapshot(&golden).await?, snapshot, "one snapshot for each boot");
 
     let launch = account.fork_of(&golden, &snapshot);
     let first = account.boot(&launch).await?;
-    assert_eq!((first.tags.as_ref(), first.size), (Some(&launch.tags), SIZE));
+    assert_eq!((first.tags.as_ref(), first.size), (Some(&launch.tags), account.size));
     assert_eq!(first.booted_from.as_ref(), Some(&snapshot.id));
     account.sh(&first, "echo mine >> /var/tmp/file").await?;
 

@@ -3,19 +3,26 @@
 /// Makes a test of each of the suite's cases. `$fixture` gives a case its [`account::Account`].
 macro_rules! suite {
     ($fixture:path) => {
+        suite!($fixture, without snapshots);
+        suite!(
+            $fixture:
+            forks_start_from_the_snapshot_and_share_nothing,
+            a_deleted_golden_cannot_be_forked_but_its_forks_live_on
+        );
+    };
+    ($fixture:path, without snapshots) => {
         suite!(
             $fixture:
             a_new_vm_reads_back_as_asked,
             a_list_holds_only_the_installations_own,
-            a_name_is_given_once,
+            a_name_finds_the_first_vm_that_got_it,
             a_missing_image_leaves_nothing,
             an_uploaded_program_runs,
             a_stop_keeps_files_and_ends_processes,
+            a_pause_keeps_processes_where_there_is_one,
             nothing_but_start_wakes_a_vm,
             the_port_is_reachable,
             a_lease_is_renewed_where_there_is_one,
-            forks_start_from_the_snapshot_and_share_nothing,
-            a_deleted_golden_cannot_be_forked_but_its_forks_live_on,
             deleting_twice_is_no_error
         );
     };

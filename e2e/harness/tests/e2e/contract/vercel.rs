@@ -18,7 +18,7 @@ async fn fixture(case: impl AsyncFnOnce(&Account) -> Result<()>) -> Result<()> {
     if let Some(account) = live()? {
         return account.lend(case).await;
     }
-    let sim = simulator(&[])?;
+    let sim = simulator("vercel", &[])?;
     sim.switch(|switches| switches.system_routes = true).await?;
     simulated(&sim, "24h")?.lend(case).await?;
     assert_eq!(sim.vms().await?, []);

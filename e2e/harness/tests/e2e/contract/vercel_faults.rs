@@ -18,7 +18,7 @@ const MINUTE: Duration = Duration::from_secs(60);
 
 /// With no guests, and so nothing to clean up but the simulator.
 fn check(test: impl AsyncFnOnce(&Account, &Simulator) -> Result<()>) -> Result<()> {
-    let sim = simulator(&["--light"])?;
+    let sim = simulator("vercel", &["--light"])?;
     block_on(test(&simulated(&sim, "24h")?, &sim))
 }
 
@@ -265,7 +265,7 @@ fn no_lease_is_asked_beyond_the_session_limit() -> Result<()> {
 
 #[test]
 fn a_command_outlives_a_cut_stream_and_runs_once() -> Result<()> {
-    let sim = simulator(&[])?;
+    let sim = simulator("vercel", &[])?;
     let account = simulated(&sim, "24h")?;
     block_on(async {
         let vm = account.workspace().await?;

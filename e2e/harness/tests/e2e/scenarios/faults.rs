@@ -13,7 +13,7 @@ use serde_json::json;
 use super::world::{World, message};
 
 scenarios! {
-    vercel => [a_lost_answer_to_any_write_still_gives_one_vm_and_one_boot],
+    hosted => [a_lost_answer_to_any_write_still_gives_one_vm_and_one_boot],
     docker => [a_missing_image_fails_with_nothing_left],
     light => [
         a_missing_image_fails_with_nothing_left,
@@ -39,7 +39,9 @@ async fn a_lost_answer_to_any_write_still_gives_one_vm_and_one_boot(world: &Worl
         world.site.sim().fault(Fault::once(op, Effect::LoseAnswer)).await?;
     }
     world.site.sim().fault(Fault { skip: 2, ..Fault::once(Op::Run, Effect::LoseAnswer) }).await?;
-    world.image_environment("onBoot: [{name: count, run: echo boot >> boots.log}]").await?;
+    world
+        .image_environment("sleepMode: Stop\nonBoot: [{name: count, run: echo boot >> boots.log}]")
+        .await?;
     world.ready_workspace("alice", "").await?;
     world.power("alice", "Stopped").await?;
     world.power("alice", "Running").await?;
@@ -122,6 +124,7 @@ async fn a_foreign_vm_of_the_same_name_is_left_alone(world: &World) -> Result<()
             size: Size::default(),
             ports: vec![8080],
             lease,
+            sleep: Default::default(),
         })
         .await?;
 

@@ -13,9 +13,11 @@ use super::boot::assert_written_nowhere;
 use super::world::{World, message};
 
 scenarios! {
-    vercel => [
+    with_snapshots => [
         forks_have_the_goldens_files_and_not_each_others,
         an_edit_builds_the_next_revision_while_the_last_one_serves,
+    ],
+    vercel => [
         a_failed_step_or_check_publishes_nothing_and_keeps_the_evidence,
         with_a_slow_stop_nothing_forks_before_the_snapshot,
         a_build_secret_is_for_the_steps_alone,
@@ -23,8 +25,6 @@ scenarios! {
         a_build_that_overruns_is_stopped,
     ],
     docker => [
-        forks_have_the_goldens_files_and_not_each_others,
-        an_edit_builds_the_next_revision_while_the_last_one_serves,
         a_failed_step_or_check_publishes_nothing_and_keeps_the_evidence,
     ],
     docker_without_root => [forks_have_the_goldens_files_and_not_each_others],

@@ -1,15 +1,44 @@
 //! The real operator against a real API server, as its users would drive it.
 
-/// Makes a test of each scenario on each of the [`world::Setting`]s named before it.
+/// Makes a test of each scenario in each setting named before it. That is a [`world::Setting`], a
+/// vendor, or one of the groups of vendors in `on!`.
 macro_rules! scenarios {
-    ($($setting:ident => [$($scenario:ident),* $(,)?]),* $(,)?) => {$(
-        mod $setting {$(
+    ($($setting:ident => $scenarios:tt),* $(,)?) => {$( on!($setting $scenarios); )*};
+}
+
+macro_rules! on {
+    (everywhere $list:tt) => {
+        on!(group everywhere $list: docker vercel);
+    };
+    (hosted $list:tt) => {
+        on!(group hosted $list: vercel);
+    };
+    (with_snapshots $list:tt) => {
+        on!(group with_snapshots $list: docker vercel);
+    };
+    (with_pause $list:tt) => {
+        on!(group with_pause $list: docker);
+    };
+    (group $group:ident $list:tt: $($vendor:ident)*) => {
+        mod $group {
+            use super::*;
+            $( on!(vendor $vendor $list); )*
+        }
+    };
+    (vendor $vendor:ident $list:tt) => {
+        on!(tests $vendor at(stringify!($vendor)) $list);
+    };
+    (tests $module:ident $setting:ident $args:tt [$($scenario:ident),* $(,)?]) => {
+        mod $module {$(
             #[test]
             fn $scenario() -> anyhow::Result<()> {
-                crate::block_on(crate::scenarios::world::Setting::$setting().run(super::$scenario))
+                crate::block_on(crate::scenarios::world::Setting::$setting $args.run(super::$scenario))
             }
         )*}
-    )*};
+    };
+    ($setting:ident $list:tt) => {
+        on!(tests $setting $setting() $list);
+    };
 }
 
 mod access;
@@ -30,5 +59,6 @@ mod providers;
 mod releases;
 mod restarts;
 mod retirement;
+mod vendors;
 mod workspaces;
 mod world;

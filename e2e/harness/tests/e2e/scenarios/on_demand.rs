@@ -4,19 +4,22 @@ use std::time::Duration;
 
 use anyhow::Result;
 use sandyard_api::workspace::WorkspacePhase as Phase;
-use sandyard_api::{Reason, Workspace};
+use sandyard_api::{Environment, Reason, Workspace};
 use sandyard_e2e::{eventually, http};
 use sandyard_protocol::grant::Grant;
+use sandyard_protocol::routes::HEALTH;
 use sandyard_protocol::tasks::TASKS;
 use sandyard_providers::State;
 use sandyard_sim::Op;
 use serde_json::json;
 
-use super::world::World;
+use super::world::{World, message};
 
 scenarios! {
-    vercel => [it_sleeps_when_idle_and_wakes_only_when_asked, a_task_keeps_it_awake, a_lease_is_renewed_for_use_and_not_for_idleness],
-    docker => [it_sleeps_when_idle_and_wakes_only_when_asked],
+    everywhere => [it_sleeps_when_idle_and_wakes_only_when_asked],
+    vercel => [a_task_keeps_it_awake, a_lease_is_renewed_for_use_and_not_for_idleness],
+    with_pause => [a_pause_keeps_processes_and_traffic_ends_it_only_if_asked],
+    light => [a_way_of_sleeping_that_the_vendor_lacks_is_refused],
 }
 
 /// Starts a task that runs until `/workspace/done` exists.
@@ -34,7 +37,7 @@ async fn start_task(Grant { url, token, .. }: Grant) -> Result<()> {
 
 async fn it_sleeps_when_idle_and_wakes_only_when_asked(world: &World) -> Result<()> {
     world
-        .image_environment("idleTimeout: 1s\nonBoot: [{name: count, run: echo boot >> boots.log}]")
+        .image_environment("idleTimeout: 1s\nsleepMode: Stop\nonBoot: [{name: count, run: echo boot >> boots.log}]")
         .await?;
     world.put::<Workspace>("alice", "environmentRef: {name: dev}").await?;
     let asleep = world.reason::<Workspace>("alice", Reason::Stopped).await?;
@@ -42,7 +45,7 @@ async fn it_sleeps_when_idle_and_wakes_only_when_asked(world: &World) -> Result<
     let vm = asleep.vm_id.unwrap();
 
     world
-        .image_environment("idleTimeout: 1h\nonBoot: [{name: count, run: echo boot >> boots.log}]")
+        .image_environment("idleTimeout: 1h\nsleepMode: Stop\nonBoot: [{name: count, run: echo boot >> boots.log}]")
         .await?;
     assert_eq!(world.answer(&world.ask("alice", json!({})).await?).await?.running, Some(false));
     assert_eq!(world.site.vm(&vm).await?.state, State::Stopped);
@@ -106,5 +109,64 @@ async fn a_lease_is_renewed_for_use_and_not_for_idleness(world: &World) -> Resul
     world.reason::<Workspace>("busy", Reason::Stopped).await?;
     world.grant("busy", json!({"wake": true})).await?;
     assert_eq!(world.view(&busy).await?.boots, 2);
+    Ok(())
+}
+
+async fn a_pause_keeps_processes_and_traffic_ends_it_only_if_asked(world: &World) -> Result<()> {
+    let spec = |more: &str| {
+        let steps = "onBoot: [{name: count, run: echo boot >> boots.log}]";
+        let service = "services: [{name: idle, run: echo service >> boots.log; sleep 999}]";
+        format!("sleepMode: Pause\n{steps}\n{service}\n{more}")
+    };
+    let knock = async |url: &str| {
+        let request = http()?.get(format!("{url}{HEALTH}")).timeout(Duration::from_secs(2));
+        anyhow::Ok(request.send().await.is_ok_and(|answer| answer.status().is_success()))
+    };
+    let boots = async |name| {
+        world.sh(name, "until grep -q service boots.log; do sleep 0.1; done; cat boots.log").await
+    };
+    let is_awake = async |vm: &str| anyhow::Ok(world.site.vm(vm).await?.state == State::Running);
+
+    world.image_environment(&spec("")).await?;
+    let vm = world.ready_workspace("alice", "power: OnDemand").await?;
+    let url = world.ready::<Workspace>("alice").await?.url.unwrap();
+    assert_eq!(boots("alice").await?, "boot\nservice");
+    world.image_environment(&spec("idleTimeout: 1s")).await?;
+    world.reason::<Workspace>("alice", Reason::Stopped).await?;
+    assert!(!knock(&url).await? && !is_awake(&vm).await?);
+
+    world.image_environment(&spec("")).await?;
+    world.grant("alice", json!({"wake": true})).await?;
+    world.power("alice", "Stopped").await?;
+    assert!(!is_awake(&vm).await?);
+    world.power("alice", "Running").await?;
+    assert_eq!(boots("alice").await?, "boot\nservice");
+
+    world.image_environment(&spec("wakeOnTraffic: true")).await?;
+    if !world.site.vendor.capabilities().wake_on_traffic {
+        return world.reason::<Environment>("dev", Reason::Unsupported).await.map(drop);
+    }
+    world.ready_workspace("bob", "power: OnDemand").await?;
+    let url = world.ready::<Workspace>("bob").await?.url.unwrap();
+    world.image_environment(&spec("wakeOnTraffic: true\nidleTimeout: 1s")).await?;
+    world.reason::<Workspace>("bob", Reason::Stopped).await?;
+    world.image_environment(&spec("wakeOnTraffic: true")).await?;
+    eventually("an answer", async || Ok(knock(&url).await?.then_some(()))).await?;
+    world.reason::<Workspace>("bob", Reason::Running).await?;
+    assert_eq!(boots("bob").await?, "boot\nservice");
+
+    world.power("bob", "Stopped").await?;
+    assert!(!knock(&url).await?, "traffic woke a Workspace that is kept down");
+    Ok(())
+}
+
+async fn a_way_of_sleeping_that_the_vendor_lacks_is_refused(world: &World) -> Result<()> {
+    world.image_environment("sleepMode: Pause").await?;
+    world.workspace("alice", "").await?;
+    let refused = world.reason::<Workspace>("alice", Reason::Unsupported).await?;
+    assert!(message(&refused.summary).contains("sleepMode"), "{refused:?}");
+    assert_eq!(world.site.vms().await?, []);
+    let contradiction = world.image_environment("sleepMode: Stop\nwakeOnTraffic: true").await;
+    assert!(format!("{:#}", contradiction.unwrap_err()).contains("wakeOnTraffic"));
     Ok(())
 }

@@ -115,7 +115,7 @@ async fn requests_per_minute_is_one_budget_for_the_account(world: &World) -> Res
 }
 
 async fn a_vendor_that_hangs_holds_up_no_other(world: &World) -> Result<()> {
-    let stuck = simulator(&["--light"])?;
+    let stuck = simulator("vercel", &["--light"])?;
     stuck.fault(Fault::always(Op::Create, Effect::Hang)).await?;
     let provider = sibling(world, "stuck", json!({"endpoint": stuck.url()})).await?;
     let dead = sibling(world, "dead", json!({"endpoint": "http://127.0.0.1:1"})).await?;

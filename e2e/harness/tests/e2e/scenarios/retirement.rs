@@ -16,8 +16,7 @@ use super::providers::sibling;
 use super::world::{World, message};
 
 scenarios! {
-    vercel => [retiring_stops_everything_and_reviving_brings_it_back],
-    docker => [retiring_stops_everything_and_reviving_brings_it_back],
+    with_snapshots => [retiring_stops_everything_and_reviving_brings_it_back],
     light => [
         retiring_fails_workspaces_moves_image_environments_and_makes_no_more_calls,
         deleting_a_provider_retires_the_survivors_and_its_account_revives_them,
@@ -66,7 +65,7 @@ async fn retiring_stops_everything_and_reviving_brings_it_back(world: &World) ->
 async fn retiring_fails_workspaces_moves_image_environments_and_makes_no_more_calls(
     world: &World,
 ) -> Result<()> {
-    let (old, new) = (world.site.sim(), simulator(&["--light"])?);
+    let (old, new) = (world.site.sim(), simulator("vercel", &["--light"])?);
     let successor = sibling(world, "next", json!({"endpoint": new.url()})).await?;
     world.image_environment("").await?;
     world.ready_workspace("ready", "").await?;

@@ -15,14 +15,7 @@ use serde_json::json;
 use super::world::World;
 
 scenarios! {
-    vercel => [
-        a_stop_keeps_files_and_a_start_boots_once,
-        a_vm_stopped_at_the_vendor_is_started_again,
-        a_vm_deleted_at_the_vendor_is_never_replaced,
-        a_retained_vm_is_taken_back_and_a_deleted_one_is_not,
-        restart_boots_once_for_each_new_value,
-    ],
-    docker => [
+    everywhere => [
         a_stop_keeps_files_and_a_start_boots_once,
         a_vm_stopped_at_the_vendor_is_started_again,
         a_vm_deleted_at_the_vendor_is_never_replaced,
@@ -39,7 +32,7 @@ scenarios! {
     ],
 }
 
-const COUNT_BOOTS: &str = "onBoot: [{name: count, run: echo boot >> boots.log}]";
+const COUNT_BOOTS: &str = "sleepMode: Stop\nonBoot: [{name: count, run: echo boot >> boots.log}]";
 
 async fn a_stop_keeps_files_and_a_start_boots_once(world: &World) -> Result<()> {
     world.image_environment(&format!("{}\n{COUNT_BOOTS}", world.repository())).await?;

@@ -64,26 +64,30 @@ impl Stack {
     }
 }
 
-#[derive(Default)]
 pub struct Setting {
-    docker: bool,
+    vendor: &'static str,
     user: Option<&'static str>,
     sim_args: &'static [&'static str],
     alone: bool,
 }
 
 impl Setting {
+    /// `vendor` is its field in a Provider.
+    pub fn at(vendor: &'static str) -> Self {
+        Self { vendor, user: None, sim_args: &[], alone: false }
+    }
+
     pub fn vercel() -> Self {
-        Self::default()
+        Self::at("vercel")
     }
 
     /// The simulator without guests.
     pub fn light() -> Self {
-        Self { sim_args: &["--light"], ..Self::default() }
+        Self { sim_args: &["--light"], ..Self::vercel() }
     }
 
     pub fn docker() -> Self {
-        Self { docker: true, ..Self::default() }
+        Self::at("docker")
     }
 
     pub fn docker_without_root() -> Self {
@@ -92,7 +96,7 @@ impl Setting {
 
     /// On the simulator, with no other scenario running.
     pub fn alone() -> Self {
-        Self { alone: true, ..Self::default() }
+        Self { alone: true, ..Self::vercel() }
     }
 
     pub async fn run(self, scenario: impl AsyncFnOnce(&World) -> Result<()>) -> Result<()> {
@@ -106,8 +110,8 @@ impl Setting {
         let git = GitServer::start(None)?;
         git.commit("main", &[("README", "main\n"), (".gitignore", "deps\n*.log\n")])?;
         git.commit("feature", &[("README", "feature\n")])?;
-        let site = match self.docker {
-            true => {
+        let site = match self.vendor {
+            "docker" => {
                 Site::docker(
                     Engine::find().await.context("no Docker engine answers; use e2e/test")?,
                     &git,
@@ -115,7 +119,7 @@ impl Setting {
                 )
                 .await?
             }
-            false => Site::vercel(&git, self.sim_args).await?,
+            vendor => Site::simulated(vendor, &git, self.sim_args).await?,
         };
         let world = World {
             tenant: stack.cluster.tenant(&site.name).await?,

@@ -7,8 +7,8 @@ use axum::{Json, Router};
 use sandyard_sim::{Aging, Call, Effect, Fault, SnapshotView, Switches, VmState, VmView, routes};
 
 use crate::cloud::{Cloud, Snapshot, Vm};
+use crate::table::Sim;
 
-type Sim = State<&'static Cloud>;
 type Refusal = (StatusCode, String);
 
 pub fn api(cloud: &'static Cloud) -> Router {
@@ -104,6 +104,7 @@ fn snapshot_view(snapshot: &Snapshot) -> SnapshotView {
         id: snapshot.id.clone(),
         vm: snapshot.vm_name.clone(),
         status: snapshot.status(),
+        processes: snapshot.processes,
         published_at_ms: snapshot.created_at,
         disk: snapshot.disk().and_then(|disk| disk.folder()).map(Into::into),
     }

@@ -1,10 +1,13 @@
 //! Simulators of the vendors' APIs. Each vendor's folder holds its wire types and routes, over the
 //! one [`cloud`] that keeps VMs and the [`guest`]s that run in them.
 
+#[allow(dead_code)]
 mod cloud;
 mod control;
+#[allow(dead_code)]
 mod guest;
 mod server;
+mod table;
 mod traffic;
 mod vercel;
 

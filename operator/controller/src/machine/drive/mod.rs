@@ -1,15 +1,17 @@
 //! Takes the steps that `decide` chooses.
 
+mod find;
 mod note;
 
 use std::time::Duration;
 
 use parking_lot::Mutex;
 use sandyard_api::conditions::Verdict;
-use sandyard_api::record::{Standing, VmRecord, VmState};
+use sandyard_api::record::{Route, Standing, VmRecord, VmState};
 use sandyard_protocol::boot::{Config, Provenance};
 use sandyard_protocol::client::{self, AgentClient};
-use sandyard_providers::{Error, ErrorKind, Snapshots, Source, Vm};
+use sandyard_protocol::launch::PORT;
+use sandyard_providers::{Error, ErrorKind, Sleep, Snapshots, Source, Vm};
 
 use super::decide::{Effect, Goal, Look, Read, Seen, Step, decide, unless_overdue, wanted_config};
 use super::{Activity, Fault, LEASE, Outcome, Subject, explain};
@@ -54,9 +56,14 @@ impl<'a> Driver<'a> {
         record: &'a mut VmRecord,
         doing: &'a Mutex<Activity>,
     ) -> Self {
+        let (vendor, provider) =
+            (account.vendor.capabilities(), cx.providers.named(&account.provider));
         let goal = Goal {
             aim: subject.aim,
             on_demand: subject.on_demand,
+            sleep: vendor.nearest_sleep(subject.sleep),
+            vendor,
+            accepts_expiry: provider.is_some_and(|it| it.spec.accept_forced_expiry == Some(true)),
             config: subject
                 .boot
                 .as_ref()
@@ -67,7 +74,8 @@ impl<'a> Driver<'a> {
             wanted_since: subject.wanted_since,
             operator_started: cx.started,
         };
-        let seen = Seen { listed: subject.listed.take(), ..Seen::default() };
+        let twin = (!vendor.unique_names).then(|| find::twin(account, &subject.identity, record));
+        let seen = Seen { listed: subject.listed.take(), twin: twin.flatten(), ..Seen::default() };
         record.provider.clone_from(&account.provider);
         record.account.clone_from(&account.id);
         Self {
@@ -143,6 +151,14 @@ impl<'a> Driver<'a> {
                     self.agent()?.health().await.ok().filter(|health| health.trust == trust);
                 self.record.state =
                     Some(if health.is_some() { VmState::Running } else { VmState::Starting });
+                // It has just been started, so what is broken is the way to it.
+                if health.is_none()
+                    && self.record.route.is_some()
+                    && self.taken.contains(&Effect::StartAgent)
+                    && !self.taken.contains(&Effect::OpenRoute)
+                {
+                    self.record.url = None;
+                }
                 self.seen.agent = health.into();
             }
             Read::Report => {
@@ -166,37 +182,15 @@ impl<'a> Driver<'a> {
         Ok(())
     }
 
-    async fn observe(&mut self) -> Taken {
-        let id = self.vm_id();
-        if self.taken.is_empty() {
-            *self.doing.lock() = Activity::Observing;
-        }
-        let vm = self.check(self.account.vendor.observe(&id).await)?;
-        let ours = |vm: &Vm| {
-            vm.tags
-                .as_ref()
-                .is_some_and(|tags| self.subject.identity.is_named_by(tags, self.account))
-        };
-        self.seen.foreign = vm.as_ref().is_some_and(|vm| !ours(vm));
-        match vm.filter(ours) {
-            Some(vm) => {
-                if self.record.id.is_none() {
-                    self.adopt(&vm);
-                }
-                self.note_vm(vm);
-            }
-            None => self.note_absent(&id),
-        }
-        Ok(())
-    }
-
     async fn act(&mut self, effect: Effect) -> Taken {
         let activity = match effect {
             Effect::Create => Activity::Creating,
             Effect::Start => Activity::Starting,
             Effect::Stop if self.record.barrier.is_some() => Activity::Snapshotting,
-            Effect::Stop => Activity::Stopping,
+            Effect::Stop | Effect::Pause => Activity::Stopping,
             Effect::Delete => Activity::Deleting,
+            Effect::DeleteTwin => Activity::Observing,
+            Effect::OpenRoute => Activity::OpeningRoute,
             Effect::Renew => Activity::Renewing,
             Effect::SetNetwork => Activity::SettingNetwork,
             Effect::StartAgent | Effect::Configure => Activity::StartingAgent,
@@ -210,16 +204,28 @@ impl<'a> Driver<'a> {
         match effect {
             Effect::Create => self.create().await,
             Effect::Start => self.start().await,
-            Effect::Stop => {
-                self.check(self.account.vendor.stop(self.vm()).await)?;
+            Effect::Stop | Effect::Pause => {
+                let (vendor, until_traffic) =
+                    (&self.account.vendor, self.goal.sleep == Sleep::PauseUntilTraffic);
+                let sent = match effect {
+                    Effect::Pause => vendor.pause(self.vm(), until_traffic).await,
+                    _ => vendor.stop(self.vm()).await,
+                };
+                self.check(sent)?;
                 self.record.state = Some(VmState::Stopping);
                 self.observe().await
             }
             Effect::Delete => {
-                self.check(self.account.vendor.delete(&self.vm_id()).await)?;
+                let id = match &self.seen.vm {
+                    Look::Found(vm) => vm.id.clone(),
+                    _ => self.vm_id(),
+                };
+                self.check(self.account.vendor.delete(&id).await)?;
                 self.seen.delete_sent = true;
                 self.observe().await
             }
+            Effect::DeleteTwin => self.delete_twin().await,
+            Effect::OpenRoute => self.open_route().await,
             Effect::Renew => self.renew().await,
             Effect::SetNetwork => self.set_network().await,
             Effect::StartAgent => self.start_agent().await,
@@ -230,7 +236,8 @@ impl<'a> Driver<'a> {
     async fn create(&mut self) -> Taken {
         let blueprint = self.subject.blueprint.clone()?;
         let network = self.resolve().await?.network.clone();
-        let launch = self.subject.identity.launch(self.account, &blueprint, network)?;
+        let launch =
+            self.subject.identity.launch(self.account, &blueprint, network, self.subject.sleep)?;
         // Whatever was known was about a VM that is gone, and that never held work.
         let VmRecord { provider, account, unanswered_create, .. } = std::mem::take(self.record);
         *self.record = VmRecord { provider, account, unanswered_create, ..VmRecord::default() };
@@ -262,11 +269,39 @@ impl<'a> Driver<'a> {
     async fn start(&mut self) -> Taken {
         // First, so that it never runs under old rules, and each time, in case they were tampered with.
         if !self.resolve().await?.network.is_open() || self.record.network.is_some() {
-            self.set_network().await?;
+            match self.set_network().await {
+                // This vendor takes rules only while it runs. They are set before its agent is started.
+                Err(Outcome::Waiting(_)) => {}
+                set => set?,
+            }
         }
         let vm = self.check(self.account.vendor.start(self.vm()).await)?;
         self.note_new_boot(vm);
+        // Its agent may have slept through.
+        if self.goal.vendor.pause {
+            self.seen.agent = Look::NotYet;
+        }
         Ok(())
+    }
+
+    async fn open_route(&mut self) -> Taken {
+        let (mut vm, old) = (self.vm().clone(), self.record.route.as_ref().map(|route| &*route.id));
+        match self.account.vendor.open_route(&vm, PORT, old).await {
+            // Its answer was lost. A stop ends it, and this boot has let nobody in.
+            Err(error) if error.kind == ErrorKind::RouteTaken && self.record.config.is_none() => {
+                self.record.restart.clone_from(&vm.boot);
+                Err(Outcome::Commit)
+            }
+            opened => {
+                let route = self.check(opened)?;
+                self.record.route =
+                    Some(Box::new(Route { id: route.id, expires_at: route.expires }));
+                self.record.url = Some(route.url);
+                super::complete(&mut vm, self.record, &self.goal.vendor);
+                self.seen.vm = Look::Found(vm);
+                Ok(())
+            }
+        }
     }
 
     async fn set_network(&mut self) -> Taken {
@@ -309,7 +344,9 @@ impl<'a> Driver<'a> {
             (self.record.booted, self.record.since) = (false, Some(self.cx.now()));
         }
         health.generation = health.generation.saturating_add(1);
-        let (vm, boot) = (self.vm().id.clone(), self.vm().boot.clone().unwrap_or_default());
+        // Where the vendor cannot tell a pause from a reboot, a boot is one life of the agent.
+        let boot = self.vm().boot.as_ref().filter(|_| self.goal.vendor.boot_ids);
+        let (vm, boot) = (self.vm().id.clone(), boot.unwrap_or(&health.boot_id).clone());
         let config = Config {
             generation: health.generation,
             vm,
@@ -331,11 +368,6 @@ impl<'a> Driver<'a> {
             None => self.subject.boot.as_ref().map_err(Verdict::clone)?.resolve(self.cx).await?,
         };
         Ok(self.resolved.insert(resolved))
-    }
-
-    fn vm_id(&self) -> String {
-        let known = self.record.id.as_ref().or(self.seen.listed.as_ref().map(|listed| &listed.id));
-        known.cloned().unwrap_or_else(|| self.subject.identity.vm_name())
     }
 
     fn vm(&self) -> &Vm {

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use jiff::{Timestamp, TimestampRound, Unit};
 use sandyard_api::record::{Barrier, Standing, VmState};
 use sandyard_api::units::Quantity;
 use sandyard_protocol::boot::Report;
@@ -10,11 +11,11 @@ use sandyard_providers::{Role, State, Vm};
 use super::{Driver, Notice, UNKNOWN_NETWORK};
 use crate::inventory::Entry;
 use crate::machine::decide::{Look, wanted_config};
-use crate::machine::{Aim, explain};
+use crate::machine::{Aim, complete, explain};
 
 impl Driver<'_> {
     pub(super) fn adopt(&mut self, vm: &Vm) {
-        let standing = if vm.id != self.subject.identity.vm_name() {
+        let standing = if vm.name() != self.subject.identity.vm_name() {
             self.notices.push(Notice::TakenBack);
             Standing::TakenBack
         } else if self.record.unanswered_create.take().is_some() {
@@ -32,7 +33,12 @@ impl Driver<'_> {
         self.record.network = self.goal.config.as_ref().ok().and_then(|it| it.network.clone());
     }
 
-    pub(super) fn note_barrier(&mut self, barrier: Barrier) {
+    pub(super) fn note_barrier(&mut self, mut barrier: Barrier) {
+        // It may have run unseen since its last snapshot, which must not pass for a new one.
+        if self.goal.aim == Aim::Capture && !self.goal.vendor.boot_ids {
+            barrier.boot = self.new_boot_id();
+            self.record.boot = Some(barrier.boot.clone());
+        }
         if self.goal.aim == Aim::Capture && self.vm().state == State::Running {
             self.record.restart = Some(barrier.boot.clone());
         }
@@ -50,9 +56,25 @@ impl Driver<'_> {
         self.seen.agent = Look::Absent;
     }
 
-    pub(super) fn note_vm(&mut self, vm: Vm) {
+    fn new_boot_id(&self) -> String {
+        self.cx.now().to_string()
+    }
+
+    pub(super) fn note_vm(&mut self, mut vm: Vm) {
+        let ended = matches!(vm.state, State::Stopping | State::Stopped | State::Paused);
+        let woke = !ended && self.record.state == Some(VmState::Stopped);
+        let listed = vm.tags.as_ref().map(|tags| Entry::new(&vm, tags));
+        if ended && self.record.route.is_some() {
+            self.record.url = None;
+        }
+        complete(&mut vm, self.record, &self.goal.vendor);
+        // A vendor may have to boot a VM in order to take its snapshot.
+        let awaits_snapshot = self.record.barrier.is_some() && self.record.snapshot.is_none();
+        if !self.goal.vendor.boot_ids && (vm.boot.is_none() || (woke && !awaits_snapshot)) {
+            vm.boot = Some(self.new_boot_id());
+        }
+
         let record = &mut *self.record;
-        let ended = matches!(vm.state, State::Stopping | State::Stopped);
         if ended
             && record.state == Some(VmState::Running)
             && self.goal.aim == Aim::Serve
@@ -60,7 +82,7 @@ impl Driver<'_> {
         {
             self.notices.push(Notice::StoppedAtVendor);
         }
-        if record.boot != vm.boot {
+        if woke || record.boot != vm.boot {
             record.since = Some(self.cx.now());
         }
         if ended || record.boot != vm.boot {
@@ -70,23 +92,22 @@ impl Driver<'_> {
         record.restart.take_if(|boot| vm.boot.as_ref() != Some(boot));
         record.state = Some(match vm.state {
             State::Running if record.state == Some(VmState::Running) => VmState::Running,
-            State::Running | State::Starting | State::Unknown => VmState::Starting,
+            State::Running | State::Unfinished | State::Starting | State::Unknown => {
+                VmState::Starting
+            }
             State::Stopping => VmState::Stopping,
             State::Stopped | State::Paused => VmState::Stopped,
         });
         record.boot.clone_from(&vm.boot);
         record.url = vm.url().cloned();
+        record.expires_at = vm.expires.map(to_the_hour);
         record.image.clone_from(&vm.image);
         record.region.clone_from(&vm.region);
         record.cpu = vm.size.millicpus.map(Quantity::from_millis);
         record.memory = vm.size.memory_bytes.map(Quantity::from_bytes);
         if let Some(tags) = &vm.tags {
             record.forked_from = tags.origin.clone().filter(|_| tags.role != Role::Golden);
-            self.account.inventory.note(
-                &self.subject.identity.owner(),
-                &vm.id,
-                Some(Entry::new(&vm, tags)),
-            );
+            self.account.inventory.note(&self.subject.identity.owner(), &vm.id, listed);
         }
         self.seen.vm = Look::Found(vm);
     }
@@ -126,4 +147,10 @@ impl Driver<'_> {
             self.record.standing = Some(Standing::Served);
         }
     }
+}
+
+/// A vendor may tell only how long is left, which comes out a little different each time.
+fn to_the_hour(time: Timestamp) -> Timestamp {
+    time.round(TimestampRound::new().smallest(Unit::Hour).mode(jiff::RoundMode::Floor))
+        .unwrap_or(time)
 }

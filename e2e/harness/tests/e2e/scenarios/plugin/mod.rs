@@ -1,6 +1,6 @@
 //! The kubectl plugin's binary, as a person and a coding agent use it.
 
-mod laptop;
+pub mod laptop;
 mod mcp;
 mod objects;
 mod ports;

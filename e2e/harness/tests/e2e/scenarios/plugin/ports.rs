@@ -13,8 +13,7 @@ use super::laptop::Laptop;
 use crate::scenarios::world::World;
 
 scenarios! {
-    vercel => [services_are_reached_and_read, openssh_works_through_the_printed_config],
-    docker => [services_are_reached_and_read, openssh_works_through_the_printed_config],
+    everywhere => [services_are_reached_and_read, openssh_works_through_the_printed_config],
 }
 
 /// The test image's perl has no modules.

@@ -15,12 +15,8 @@ use super::laptop::{DEADLINE, Laptop};
 use crate::scenarios::world::World;
 
 scenarios! {
-    vercel => [commands_and_files_pass_unchanged, only_an_explicit_wake_wakes],
-    docker => [
-        commands_and_files_pass_unchanged,
-        only_an_explicit_wake_wakes,
-        a_shell_survives_a_dropped_connection,
-    ],
+    everywhere => [commands_and_files_pass_unchanged, only_an_explicit_wake_wakes],
+    docker => [a_shell_survives_a_dropped_connection],
 }
 
 async fn commands_and_files_pass_unchanged(world: &World) -> Result<()> {
@@ -65,7 +61,9 @@ async fn commands_and_files_pass_unchanged(world: &World) -> Result<()> {
 }
 
 async fn only_an_explicit_wake_wakes(world: &World) -> Result<()> {
-    world.image_environment("onBoot: [{name: count, run: echo boot >> boots.log}]").await?;
+    world
+        .image_environment("sleepMode: Stop\nonBoot: [{name: count, run: echo boot >> boots.log}]")
+        .await?;
     world.ready_workspace("alice", "").await?;
     let laptop = Laptop::new(world)?;
     laptop.sh("$S exec alice -- true").await?;

@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use sandyard_sim::VmState;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{Error, Locked, Result, Stop};
+use super::{AtDeadline, Error, Locked, Result, Stop};
 
 /// An instant, in milliseconds since the epoch.
 pub type Millis = u64;
@@ -44,6 +44,16 @@ impl Locked {
         Ok(())
     }
 
+    /// Has the VM's running session end this long from now, or at the plan's cap if that is sooner.
+    pub fn lease(&mut self, id: &str, left: Duration) -> Result<()> {
+        let cap = self.cloud.switches().session_cap;
+        let session = self.vm_mut(id)?.session_mut();
+        let spent = Duration::from_millis(now().saturating_sub(session.started_at));
+        session.timeout = spent.saturating_add(left).min(cap);
+        self.watch_deadline(id);
+        Ok(())
+    }
+
     pub fn age(&mut self, id: &str, by: Duration) {
         let Ok(vm) = self.fleet.vm_mut(id) else { return };
         let shift = |instant: &mut Millis| *instant = instant.saturating_sub(millis(by));
@@ -58,12 +68,20 @@ impl Locked {
     pub(super) fn watch_deadline(&mut self, id: &str) {
         let cloud = self.cloud;
         let Ok(vm) = self.vm_mut(id) else { return };
-        if vm.session().state != VmState::Running {
+        let at_deadline = vm.spec.at_deadline;
+        if vm.session().state != VmState::Running || at_deadline == AtDeadline::Nothing {
             return;
         }
         let deadline = vm.session().deadline();
         if deadline <= now() {
-            return self.stop(id, Stop::Plain);
+            return match at_deadline {
+                AtDeadline::Pause => drop(self.pause(id)),
+                AtDeadline::Delete => {
+                    let deleted = self.delete(id, true);
+                    drop(deleted.map(|vm| tokio::spawn(vm.boot.guest.halt())));
+                }
+                AtDeadline::Stop | AtDeadline::Nothing => self.stop(id, Stop::Plain),
+            };
         }
         let id = id.to_owned();
         vm.boot.timer = Some(AbortOnDropHandle::new(tokio::spawn(async move {

@@ -1,4 +1,4 @@
-//! Public addresses of a VM's ports. They last as long as the VM, and traffic wakes nothing.
+//! Public addresses of a VM's ports. They last as long as the VM.
 
 use std::io;
 use std::net::Ipv4Addr;
@@ -66,19 +66,20 @@ impl Cloud {
     }
 
     /// The guest that a route leads to, or else what the edge answers.
-    async fn behind(
+    pub async fn behind(
         &'static self,
         id: &str,
         port: u16,
     ) -> std::result::Result<Arc<Guest>, StatusCode> {
+        let spec = self.lock().vm(id).map(|vm| vm.spec.clone()).ok();
+        let spec = spec.filter(|spec| spec.ports.contains(&port)).ok_or(StatusCode::NOT_FOUND)?;
+        if spec.wakes_on_traffic {
+            self.thaw(id).await.map_err(|_| StatusCode::NOT_FOUND)?;
+        }
         let guest = {
             let fleet = self.lock();
-            let vm = fleet.vm(id).ok().filter(|vm| vm.spec.ports.contains(&port));
-            let vm = vm.ok_or(StatusCode::NOT_FOUND)?;
-            if vm.session().state != VmState::Running {
-                return Err(StatusCode::GONE);
-            }
-            vm.boot.guest.clone()
+            let vm = fleet.vm(id).ok().filter(|vm| vm.session().state == VmState::Running);
+            vm.ok_or(StatusCode::GONE)?.boot.guest.clone()
         };
         guest.started().await.map_err(|_| NOT_LISTENING)
     }

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use sandyard_sim::SnapshotStatus;
+use sandyard_sim::{SnapshotStatus, VmState};
 
 use super::clock::{self, Millis};
-use super::{Account, Error, Fleet, Locked, Result, Stop};
+use super::{Account, Cloud, Error, Fleet, Locked, Result, Stop, Vm};
 use crate::guest::Disk;
 
 pub struct Snapshot {
@@ -19,6 +19,8 @@ pub struct Snapshot {
     pub region: String,
     /// Asked for, and not the by-product of a stop.
     pub manual: bool,
+    /// How many processes were in the memory that it holds. Those who start from it get its disk only.
+    pub processes: usize,
     pub created_at: Millis,
     pub last_used_at: Millis,
     lifetime: Option<Duration>,
@@ -34,6 +36,26 @@ pub(super) enum Content {
 }
 
 impl Snapshot {
+    fn new(id: String, vm: &Vm, content: Content) -> Self {
+        let (session, now) = (vm.session(), clock::now());
+        Self {
+            id,
+            account: vm.account.clone(),
+            vm_name: vm.name.clone(),
+            session: session.id.clone(),
+            parent: session.source_snapshot.clone(),
+            image: session.spec.image.clone(),
+            region: session.spec.region.clone(),
+            manual: true,
+            processes: 0,
+            created_at: now,
+            last_used_at: now,
+            lifetime: None,
+            content,
+            holders: 0,
+        }
+    }
+
     pub fn expires_at(&self) -> Option<Millis> {
         self.lifetime.map(|lifetime| self.last_used_at.saturating_add(clock::millis(lifetime)))
     }
@@ -105,22 +127,8 @@ impl Locked {
             Stop::Snapshot { expiration: Some(asked) } => Some(asked).filter(|d| !d.is_zero()),
             _ => vm.spec.snapshot_lifetime(),
         };
-        let session = vm.session();
-        let record = Snapshot {
-            id: snapshot.clone(),
-            account: vm.account.clone(),
-            vm_name: vm.name.clone(),
-            session: session.id.clone(),
-            parent: session.source_snapshot.clone(),
-            image: session.spec.image.clone(),
-            region: session.spec.region.clone(),
-            manual: stop != Stop::Plain,
-            created_at: now,
-            last_used_at: now,
-            lifetime,
-            content,
-            holders: 0,
-        };
+        let manual = stop != Stop::Plain;
+        let record = Snapshot { manual, lifetime, ..Snapshot::new(snapshot.clone(), vm, content) };
         self.add_snapshot(record);
         self.make_current(id, &snapshot)?;
 
@@ -131,5 +139,33 @@ impl Locked {
             self.release(&evicted, retention.delete_evicted);
         }
         Ok(())
+    }
+}
+
+impl Cloud {
+    /// Takes a snapshot of a VM that runs or is paused, and lets it go on. The snapshot lasts until
+    /// it is deleted by its id.
+    pub async fn snapshot_live(&'static self, id: &str, with_memory: bool) -> Result<String> {
+        let (guest, disk) = {
+            let fleet = self.lock();
+            let vm = fleet.vm(id)?;
+            match vm.session().state {
+                VmState::Running | VmState::Paused => (vm.boot.guest.clone(), vm.boot.disk.clone()),
+                state => return Err(Error::NotRunning(state)),
+            }
+        };
+        let processes = guest.started().await?.processes().await.map_err(anyhow::Error::from)?;
+        let content = match self.switches().fail_snapshots {
+            true => Content::Failed,
+            false => self.capture(disk).await,
+        };
+        let (snapshot, mut fleet) = (self.new_id(self.ids.snapshot), self.lock());
+        let record = Snapshot {
+            processes: if with_memory { processes } else { 0 },
+            holders: 1,
+            ..Snapshot::new(snapshot.clone(), fleet.vm(id)?, content)
+        };
+        fleet.add_snapshot(record);
+        Ok(snapshot)
     }
 }

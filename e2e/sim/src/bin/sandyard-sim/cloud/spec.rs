@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Spec {
     pub image: String,
     pub ports: Vec<u16>,
     /// How long each session lasts unless extended.
     pub timeout: Duration,
+    pub at_deadline: AtDeadline,
     pub vcpus: u32,
     pub region: String,
     pub failover_regions: Vec<String>,
@@ -17,7 +18,9 @@ pub struct Spec {
     pub cwd: PathBuf,
     pub env: BTreeMap<String, String>,
     pub tags: BTreeMap<String, String>,
-    pub network: Network,
+    pub firewall: Firewall,
+    /// A request to one of its routes ends a pause.
+    pub wakes_on_traffic: bool,
     /// Whether a stop takes a snapshot.
     pub persistent: bool,
     /// How long a snapshot lasts unused. Zero means for ever.
@@ -42,25 +45,33 @@ pub struct Retention {
     pub delete_evicted: bool,
 }
 
-/// Kept and read back, but not enforced: guests have no outside network.
-#[derive(Clone)]
-pub enum Network {
-    Open,
-    Closed,
-    Custom(Rules),
+/// What becomes of a VM whose session runs out.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum AtDeadline {
+    #[default]
+    Stop,
+    Pause,
+    Delete,
+    /// The vendor has no leases.
+    Nothing,
 }
 
+/// What may leave a VM. The default lets everything out unchanged.
 #[derive(Clone, Default)]
-pub struct Rules {
-    pub domains: Vec<String>,
+pub struct Firewall {
+    /// The only names that may be reached, if not all. `*` stands for any start of a name.
+    pub allow: Option<Vec<String>>,
+    /// These two are only read back, since a guest can dial no address.
     pub allowed_ranges: Vec<String>,
     pub denied_ranges: Vec<String>,
     pub injections: Vec<Injection>,
 }
 
-/// Headers that the vendor's firewall adds to requests for a domain.
+/// Headers that the firewall sets on HTTPS requests for a domain.
 #[derive(Clone)]
 pub struct Injection {
     pub domain: String,
-    pub header_names: Vec<String>,
+    pub headers: BTreeMap<String, String>,
+    /// It applies only to requests that have each of these headers, with exactly this value.
+    pub only_with: BTreeMap<String, String>,
 }

@@ -32,8 +32,11 @@ impl Cloud {
         }
     }
 
-    /// Waits out a stop that is under way. Returns whether it started a session.
+    /// Ends a pause, or waits out a stop and starts a session. Returns whether it was asleep.
     pub async fn resume(&'static self, id: &str) -> Result<bool> {
+        if self.thaw(id).await? {
+            return Ok(true);
+        }
         let guest = loop {
             let settled = {
                 let mut fleet = self.lock();
@@ -58,7 +61,7 @@ impl Cloud {
         let session = Session {
             id: self.new_id(self.ids.session),
             state: VmState::Running,
-            network: spec.network.clone(),
+            firewall: spec.firewall.clone(),
             timeout: spec.timeout.min(switches.session_cap),
             spec: spec.clone(),
             source_snapshot,
@@ -124,6 +127,7 @@ impl Locked {
             current_snapshot: None,
             snapshots: Vec::new(),
             asked: Vec::new(),
+            extra: Default::default(),
         });
         if let Some(snapshot) = source_snapshot {
             self.make_current(&id, &snapshot)?;

@@ -19,12 +19,12 @@ pub enum Stop {
 }
 
 impl Locked {
-    /// Begins to end the VM's session, if that runs.
+    /// Begins to end the VM's session, if that runs or is paused.
     pub fn stop(&mut self, id: &str, stop: Stop) {
         let cloud = self.cloud;
         let Ok(vm) = self.vm_mut(id) else { return };
         let session = vm.session_mut();
-        if session.state != VmState::Running {
+        if !matches!(session.state, VmState::Running | VmState::Paused) {
             return;
         }
         let now = clock::now();
@@ -101,7 +101,7 @@ impl Cloud {
         }
     }
 
-    async fn capture(&self, disk: Arc<Disk>) -> Content {
+    pub(super) async fn capture(&self, disk: Arc<Disk>) -> Content {
         let copy = self.host.disk();
         match copy.fill(Some(disk)).await {
             Ok(()) => Content::Disk(copy),

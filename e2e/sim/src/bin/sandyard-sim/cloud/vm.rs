@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use axum::http::Extensions;
 use futures::FutureExt;
 use futures::future::{BoxFuture, Shared};
 use sandyard_sim::{CommandView, VmState};
@@ -10,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::clock::{self, Millis};
-use super::{Account, Command, Network, Result, Route, Spec};
+use super::{Account, Command, Firewall, Result, Route, Spec};
 use crate::guest::{Disk, Guest};
 
 pub struct Vm {
@@ -29,6 +30,8 @@ pub struct Vm {
     pub(super) snapshots: Vec<String>,
     /// Every command that it was asked to run.
     pub asked: Vec<CommandView>,
+    /// Whatever else a vendor keeps about it.
+    pub extra: Extensions,
     pub created_at: Millis,
     pub updated_at: Millis,
 }
@@ -59,7 +62,8 @@ pub struct Session {
     pub state: VmState,
     /// As it was at the boot: an update reaches only later sessions.
     pub spec: Arc<Spec>,
-    pub network: Network,
+    /// Unlike the rest, it can be changed while the session runs.
+    pub firewall: Firewall,
     pub timeout: Duration,
     pub source_snapshot: Option<String>,
     /// The snapshot that its end produced.

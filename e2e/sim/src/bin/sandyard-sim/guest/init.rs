@@ -54,6 +54,13 @@ async fn handle(mut link: Link, supervisor: Arc<Supervisor>) -> io::Result<()> {
         Request::Signal { pid, signal } => {
             answer(&mut link, supervisor.signal(pid, signal)).await?;
         }
+        Request::Freeze(frozen) => {
+            supervisor.freeze(frozen);
+            answer(&mut link, Ok(())).await?;
+        }
+        Request::CountProcesses => {
+            link::send(&mut link, &supervisor.count().map_err(Refusal::from)).await?;
+        }
         Request::Unpack { into } => {
             let mut archive = Vec::new();
             link.read_to_end(&mut archive).await?;

@@ -28,6 +28,10 @@ pub enum Request {
         pid: i32,
         signal: i32,
     },
+    /// Stops every process, or lets them go on.
+    Freeze(bool),
+    /// Answered with how many there are, init aside.
+    CountProcesses,
     /// A gzipped tar follows the request.
     Unpack {
         into: PathBuf,

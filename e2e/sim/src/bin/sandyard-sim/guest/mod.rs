@@ -92,6 +92,17 @@ impl Guest {
         self.tell(Request::Signal { pid, signal }).await
     }
 
+    pub async fn freeze(&self, frozen: bool) -> Result<(), Refusal> {
+        self.tell(Request::Freeze(frozen)).await
+    }
+
+    pub async fn processes(&self) -> Result<usize, Refusal> {
+        match self {
+            Self::Real(jail) => Ok(jail.ask(&Request::CountProcesses).await?.0),
+            Self::Light(_) => Ok(0),
+        }
+    }
+
     pub async fn make_dir(&self, path: PathBuf, recursive: bool) -> Result<(), Refusal> {
         self.tell(Request::MakeDir { path, recursive }).await
     }

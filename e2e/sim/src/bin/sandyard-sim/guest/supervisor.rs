@@ -78,10 +78,26 @@ impl Supervisor {
         }
     }
 
+    pub fn freeze(&self, frozen: bool) {
+        self.signal_all(if frozen { Signal::STOP } else { Signal::CONT });
+    }
+
+    /// Every process but init.
+    pub fn count(&self) -> io::Result<usize> {
+        let pids = std::fs::read_dir("/proc")?.flatten();
+        let pids = pids.filter_map(|entry| entry.file_name().to_str()?.parse::<u32>().ok());
+        Ok(pids.filter(|pid| *pid != 1).count())
+    }
+
+    /// This is `kill(-1)`: every process in the guest's namespace but init. It fails if there is none.
+    fn signal_all(&self, signal: Signal) {
+        let _ = kill_process_group(Pid::INIT, signal);
+    }
+
     /// Asks every process to end. The kernel kills the rest when init exits.
     pub async fn end_all(&self) {
-        // This is `kill(-1)`: every process in the guest's namespace but init.
-        let _ = kill_process_group(Pid::INIT, Signal::TERM);
+        self.signal_all(Signal::TERM);
+        self.freeze(false);
         self.reports.close();
         let _ = timeout(GRACE, async {
             while self.reap() {

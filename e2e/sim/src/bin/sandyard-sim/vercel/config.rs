@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use super::error::{ApiError, Result, require};
 use super::policy::Policy;
-use crate::cloud::{Cloud, Network, Retention, Spec};
+use crate::cloud::{Cloud, Retention, Spec};
 
 pub const MEMORY_PER_VCPU: u32 = 2048;
 const DEFAULT_IMAGE: &str = "vercel/sandbox/universal:latest";
@@ -61,18 +61,13 @@ struct KeepLast {
 pub fn defaults() -> Spec {
     Spec {
         image: DEFAULT_IMAGE.into(),
-        ports: Vec::new(),
         timeout: Duration::from_mins(5),
         vcpus: 2,
         region: "iad1".into(),
-        failover_regions: Vec::new(),
         cwd: "/vercel/sandbox".into(),
-        env: BTreeMap::new(),
-        tags: BTreeMap::new(),
-        network: Network::Open,
         persistent: true,
         snapshot_expiration: Duration::from_hours(30 * 24),
-        retention: None,
+        ..Spec::default()
     }
 }
 
@@ -94,15 +89,15 @@ impl Config {
             vcpus: self.resources.map_or(base.vcpus, |resources| resources.vcpus),
             region: self.region.unwrap_or(base.region),
             failover_regions: self.failover_regions.unwrap_or(base.failover_regions),
-            cwd: base.cwd,
             env: self.env.unwrap_or(base.env),
             tags: self.tags.unwrap_or(base.tags),
-            network: self.network_policy.map_or(Ok(base.network), Policy::into_network)?,
+            firewall: self.network_policy.map_or(Ok(base.firewall), Policy::into_firewall)?,
             persistent: self.persistent.unwrap_or(base.persistent),
             snapshot_expiration: self
                 .snapshot_expiration
                 .map_or(base.snapshot_expiration, Duration::from_millis),
             retention: self.keep_last_snapshots.map(Retention::from).or(base.retention),
+            ..base
         };
         let apart = !spec.failover_regions.contains(&spec.region);
         require(apart, "`failoverRegions` may not contain `region`")?;

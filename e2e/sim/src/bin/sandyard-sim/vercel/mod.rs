@@ -14,23 +14,19 @@ mod snapshots;
 mod wire;
 
 use axum::Router;
-use axum::extract::State;
-use axum::handler::Handler;
-use axum::middleware::from_fn_with_state;
-use axum::routing::{MethodFilter, MethodRouter, on};
+use axum::routing::MethodFilter;
 use sandyard_sim::Op;
 
 use self::error::ApiError;
 use crate::Vendor;
 use crate::cloud::{Cloud, IdPrefixes};
+use crate::table::{Sim, Table};
 
 pub const VENDOR: Vendor =
     Vendor { ids: IdPrefixes { session: "sbx_", snapshot: "snap_", command: "cmd_" }, api };
 
-type Sim = State<&'static Cloud>;
-
 fn api(cloud: &'static Cloud) -> Router {
-    let table = Table(cloud);
+    let table = Table::<gate::Vercel>::new(cloud);
     let sandbox = "/v2/sandboxes/{name}";
     let snapshot = "/v2/sandboxes/snapshots/{snapshot}";
     let session = Router::new()
@@ -52,11 +48,11 @@ fn api(cloud: &'static Cloud) -> Router {
         .route("/v2/sandboxes", table.get(Op::List, lists::sandboxes))
         .route(sandbox, table.get(Op::Get, sandboxes::get))
         .route(sandbox, table.on(MethodFilter::PATCH, Op::Update, sandboxes::update))
-        .route(sandbox, table.on(MethodFilter::DELETE, Op::Delete, sandboxes::delete))
+        .route(sandbox, table.delete(Op::Delete, sandboxes::delete))
         .route("/v2/sandboxes/{name}/fork", table.post(Op::Fork, sandboxes::fork))
         .route("/v2/sandboxes/snapshots", table.get(Op::ListSnapshots, lists::snapshots))
         .route(snapshot, table.get(Op::GetSnapshot, snapshots::get))
-        .route(snapshot, table.on(MethodFilter::DELETE, Op::DeleteSnapshot, snapshots::delete))
+        .route(snapshot, table.delete(Op::DeleteSnapshot, snapshots::delete))
         .route("/v2/sandboxes/sessions", table.get(Op::ListSessions, lists::sessions))
         .nest("/v2/sandboxes/sessions/{session}", session);
     // The SDK goes through `vercel.com/api`, and the REST reference through `api.vercel.com`.
@@ -64,28 +60,4 @@ fn api(cloud: &'static Cloud) -> Router {
         .nest("/api", api)
         .fallback(async || ApiError::not_found("The requested API endpoint was not found."))
         .with_state(cloud)
-}
-
-/// Puts each handler behind the gate, under the name by which faults and the call log know it.
-struct Table(&'static Cloud);
-
-type Entry = MethodRouter<&'static Cloud>;
-
-impl Table {
-    fn on<T: 'static>(
-        &self,
-        method: MethodFilter,
-        op: Op,
-        handler: impl Handler<T, &'static Cloud>,
-    ) -> Entry {
-        on(method, handler).route_layer(from_fn_with_state((self.0, op), gate::pass))
-    }
-
-    fn get<T: 'static>(&self, op: Op, handler: impl Handler<T, &'static Cloud>) -> Entry {
-        self.on(MethodFilter::GET, op, handler)
-    }
-
-    fn post<T: 'static>(&self, op: Op, handler: impl Handler<T, &'static Cloud>) -> Entry {
-        self.on(MethodFilter::POST, op, handler)
-    }
 }

@@ -6,7 +6,7 @@ use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
 use super::error::{Result, require};
-use crate::cloud::{Injection, Network, Rules};
+use crate::cloud::{Firewall, Injection};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -56,30 +56,35 @@ struct Transform {
 }
 
 impl Policy {
-    pub fn into_network(self) -> Result<Network> {
+    pub fn into_firewall(self) -> Result<Firewall> {
         if let Some(mode) = self.mode {
             let alone = self.allow.is_none() && self.subnets.is_none();
             require(alone, "a custom policy may not have a `mode`")?;
             return Ok(match mode {
-                Mode::AllowAll => Network::Open,
-                Mode::DenyAll => Network::Closed,
+                Mode::AllowAll => Firewall::default(),
+                Mode::DenyAll => Firewall { allow: Some(Vec::new()), ..Firewall::default() },
             });
         }
         let Subnets { allow, deny } = self.subnets.unwrap_or_default();
-        let mut rules = Rules { allowed_ranges: allow, denied_ranges: deny, ..Rules::default() };
+        let (mut domains, mut injections) = (Vec::new(), Vec::new());
         match self.allow {
-            Some(Allow::Domains(domains)) => rules.domains = domains,
+            Some(Allow::Domains(listed)) => domains = listed,
             Some(Allow::Rules(by_domain)) => {
                 for (domain, list) in by_domain {
                     for rule in list {
-                        rules.injections.extend(rule.into_injection(&domain)?);
+                        injections.extend(rule.into_injection(&domain)?);
                     }
-                    rules.domains.push(domain);
+                    domains.push(domain);
                 }
             }
             None => {}
         }
-        Ok(Network::Custom(rules))
+        Ok(Firewall {
+            allow: Some(domains),
+            allowed_ranges: allow,
+            denied_ranges: deny,
+            injections,
+        })
     }
 }
 
@@ -91,7 +96,8 @@ impl Rule {
         require(one, "a rule needs exactly one of `transform`, `forwardURL` and `response`")?;
         Ok(self.transform.map(|transforms| Injection {
             domain: domain.to_owned(),
-            header_names: transforms.into_iter().flat_map(|t| t.headers.into_keys()).collect(),
+            headers: transforms.into_iter().flat_map(|transform| transform.headers).collect(),
+            only_with: BTreeMap::new(),
         }))
     }
 }
@@ -116,28 +122,31 @@ pub enum Redacted<'a> {
 #[serde(rename_all = "camelCase")]
 pub struct InjectionRule<'a> {
     domain: &'a str,
-    header_names: &'a [String],
+    header_names: Vec<&'a String>,
 }
 
 impl<'a> Redacted<'a> {
-    pub fn of_session(network: &'a Network) -> Self {
-        match network {
-            Network::Open => Self::AllowAll,
-            Network::Closed => Self::DenyAll,
-            Network::Custom(rules) => Self::Custom {
-                allowed_domains: &rules.domains,
-                allowed_cidrs: &rules.allowed_ranges,
-                denied_cidrs: &rules.denied_ranges,
-                injection_rules: Vec::from_iter(rules.injections.iter().map(|rule| {
-                    InjectionRule { domain: &rule.domain, header_names: &rule.header_names }
-                })),
+    pub fn of_session(firewall: &'a Firewall) -> Self {
+        let Firewall { allow, allowed_ranges, denied_ranges, injections } = firewall;
+        let rule = |it: &'a Injection| InjectionRule {
+            domain: &it.domain,
+            header_names: it.headers.keys().collect(),
+        };
+        match allow.as_deref() {
+            None => Self::AllowAll,
+            Some([]) if allowed_ranges.is_empty() && denied_ranges.is_empty() => Self::DenyAll,
+            Some(allowed_domains) => Self::Custom {
+                allowed_domains,
+                allowed_cidrs: allowed_ranges,
+                denied_cidrs: denied_ranges,
+                injection_rules: injections.iter().map(rule).collect(),
             },
         }
     }
 
     /// A sandbox does not even show that it has injection rules.
-    pub fn of_sandbox(network: &'a Network) -> Self {
-        let mut policy = Self::of_session(network);
+    pub fn of_sandbox(firewall: &'a Firewall) -> Self {
+        let mut policy = Self::of_session(firewall);
         if let Self::Custom { injection_rules, .. } = &mut policy {
             injection_rules.clear();
         }

@@ -61,6 +61,6 @@ pub async fn set_policy(
     let mut fleet = cloud.lock();
     let id = fleet.running(&at.team, &at.session)?.id.clone();
     let vm = fleet.vm_mut(&id)?;
-    vm.session_mut().network = policy.into_network()?;
+    vm.session_mut().firewall = policy.into_firewall()?;
     Ok(Answer::session(vm, vm.session()).send())
 }

@@ -104,7 +104,7 @@ impl<'a> From<&'a Vm> for Sandbox<'a> {
             timeout: millis(spec.timeout),
             cwd: &spec.cwd,
             tags: Some(&spec.tags).filter(|tags| !tags.is_empty()),
-            network_policy: Redacted::of_sandbox(&spec.network),
+            network_policy: Redacted::of_sandbox(&spec.firewall),
             snapshot_expiration: millis(spec.snapshot_expiration),
             keep_last_snapshots: spec.retention.map(|keep| KeepLast {
                 count: keep.count,
@@ -127,7 +127,7 @@ fn session_status(state: VmState) -> &'static str {
         VmState::Running => "running",
         VmState::Stopping => "stopping",
         VmState::Snapshotting => "snapshotting",
-        VmState::Stopped => "stopped",
+        VmState::Paused | VmState::Stopped => "stopped",
     }
 }
 
@@ -176,7 +176,7 @@ impl<'a> Session<'a> {
             region: &session.spec.region,
             timeout: millis(session.timeout),
             cwd: &session.spec.cwd,
-            network_policy: Redacted::of_session(&session.network),
+            network_policy: Redacted::of_session(&session.firewall),
             source_snapshot_id: session.source_snapshot.as_deref(),
             requested_at: session.started_at,
             created_at: session.started_at,
