@@ -1,5 +1,7 @@
 //! A container that behaves like a VM: how one is made, and how one reads back.
 
+use std::collections::HashMap;
+
 use bollard::models::{
     ContainerCreateBody, ContainerInspectResponse, ContainerSummary, HealthConfig, HostConfig,
     PortBinding,
@@ -22,14 +24,38 @@ const SHM_BYTES: i64 = 2 << 30;
 const LOOPBACK: &str = "127.0.0.1";
 const NANOCPUS_PER_MILLICPU: u64 = 1_000_000;
 
-pub fn config(launch: &Launch, image: &str, size: Size) -> ContainerCreateBody {
+/// The labels that keep [`Base::pinned`] and [`Base::copy_of`].
+const IMAGE: &str = "sandyard-image";
+const COPY_OF: &str = "sandyard-copy-of";
+
+/// What a container is made from.
+#[derive(Default)]
+pub struct Base {
+    pub image: String,
+    /// The image at the bottom of it all, with its digest.
+    pub pinned: Option<String>,
+    /// The snapshot whose files are to be poured into it.
+    pub copy_of: Option<String>,
+    /// For the parts of a size that the launch leaves out.
+    pub size: Size,
+}
+
+pub fn config(launch: &Launch, base: Base) -> ContainerCreateBody {
+    let size = Size {
+        millicpus: launch.size.millicpus.or(base.size.millicpus),
+        memory_bytes: launch.size.memory_bytes.or(base.size.memory_bytes),
+    };
+    // Blank rather than left out, or the image's own would show through.
+    let lineage = [(IMAGE, base.pinned), (COPY_OF, base.copy_of)]
+        .map(|(key, value)| (key, value.unwrap_or_default()));
+    let labels = launch.tags.to_pairs().into_iter().chain(lineage);
     let ports = launch.ports.iter().map(|port| format!("{port}/tcp"));
     let binding = PortBinding { host_ip: Some(LOOPBACK.into()), host_port: None };
     let limit = |amount: u64| i64::try_from(amount).unwrap_or(i64::MAX);
     let memory = size.memory_bytes.map(limit);
     ContainerCreateBody {
-        image: Some(image.to_owned()),
-        labels: Some(launch.tags.to_pairs().map(|(key, value)| (key.to_owned(), value)).into()),
+        image: Some(base.image),
+        labels: Some(labels.map(|(key, value)| (key.to_owned(), value)).collect()),
         entrypoint: Some([SHELL, "-c", IDLE].map(Into::into).into()),
         open_stdin: Some(true),
         stop_signal: Some("SIGTERM".into()),
@@ -67,9 +93,8 @@ pub fn from_details(container: ContainerInspectResponse) -> Vm {
         // A container that has never run started in the year 1.
         boot: status.started_at.filter(|time| !time.starts_with("0001-")),
         routes: ports.into_iter().filter_map(route).collect(),
-        // A container inherits its image's labels.
-        booted_from: container.image.filter(|_| is_snapshot(&labels)),
-        image: config.image,
+        booted_from: booted_from(&labels, container.image),
+        image: label(&labels, IMAGE),
         size: Size {
             millicpus: limit(host.nano_cpus).map(|nanocpus| nanocpus / NANOCPUS_PER_MILLICPU),
             memory_bytes: limit(host.memory),
@@ -90,10 +115,19 @@ pub fn from_summary(container: ContainerSummary) -> Option<Vm> {
         routes: ports
             .filter_map(|port| Some((port.private_port, url(port.public_port?))))
             .collect(),
-        booted_from: container.image_id.filter(|_| is_snapshot(&labels)),
-        image: container.image,
+        booted_from: booted_from(&labels, container.image_id),
+        image: label(&labels, IMAGE),
         ..Vm::default()
     })
+}
+
+fn label(labels: &HashMap<String, String>, key: &str) -> Option<String> {
+    labels.get(key).filter(|value| !value.is_empty()).cloned()
+}
+
+fn booted_from(labels: &HashMap<String, String>, image_id: Option<String>) -> Option<String> {
+    // A container inherits its image's labels.
+    label(labels, COPY_OF).or(image_id.filter(|_| is_snapshot(labels)))
 }
 
 fn state(status: &str) -> State {

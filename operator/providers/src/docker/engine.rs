@@ -24,7 +24,7 @@ pub enum Intent {
     /// Brings a container up. These come in floods.
     Boot,
     Act,
-    /// Pulls or commits an image.
+    /// Pulls, commits or copies a whole disk.
     Transfer,
 }
 

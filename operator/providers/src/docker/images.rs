@@ -6,6 +6,7 @@ use bollard::models::ImageInspect;
 use bollard::query_parameters::CreateImageOptions;
 use futures::TryStreamExt;
 
+use super::container::Base;
 use super::engine::{Engine, Intent};
 use super::snapshots::is_snapshot;
 use super::{Docker, PullPolicy};
@@ -17,8 +18,10 @@ pub const DEFAULT_IMAGE: &str = "buildpack-deps:stable-scm";
 
 impl Docker {
     /// Succeeds once the image is on the engine, if a VM in this role may start from it.
-    pub(super) async fn prepare_image(&self, reference: &str, role: Role) -> Result<()> {
-        let config = self.local_image(reference).await?.config.unwrap_or_default();
+    pub(super) async fn prepare_image(&self, reference: &str, role: Role) -> Result<Base> {
+        let image = self.local_image(reference).await?;
+        let pinned = pin(reference, &image);
+        let config = image.config.unwrap_or_default();
         // Judged by its labels, so that no spelling of its tag or id gets past.
         if is_snapshot(&config.labels.unwrap_or_default()) {
             let message = format!("{reference} holds a golden's disk, which can only be forked");
@@ -34,7 +37,7 @@ impl Docker {
                     quote(volume)
                 ),
             )),
-            _ => Ok(()),
+            _ => Ok(Base { image: reference.to_owned(), pinned, ..Base::default() }),
         }
     }
 
@@ -72,6 +75,17 @@ async fn pull(engine: Arc<Engine>, reference: String) -> Result<()> {
         // Whatever became of the pull, no container was made.
         Err(error) => Err(Error { kind: ErrorKind::Transient, ..error }),
     }
+}
+
+/// Adds the digest by which the image was pulled or, if it never was, its id.
+fn pin(reference: &str, image: &ImageInspect) -> Option<String> {
+    if reference.contains('@') {
+        return Some(reference.to_owned());
+    }
+    let pulled = image.repo_digests.iter().flatten().filter_map(|it| it.split_once('@'));
+    // An image that several repositories hold can have another digest in each.
+    let pulled = pulled.min_by_key(|(repository, _)| !reference.contains(repository));
+    Some(format!("{reference}@{}", pulled.map(|(_, digest)| digest).or(image.id.as_deref())?))
 }
 
 /// Given neither a tag nor a digest, the engine would pull every tag.

@@ -1,6 +1,7 @@
 //! Docker, on the operator's own host. A VM is a container, addressed by name.
 
 mod container;
+mod copies;
 mod engine;
 mod exec;
 mod images;
@@ -13,6 +14,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use bollard::Docker as Client;
+use bollard::models::ContainerCreateBody;
 use bollard::query_parameters::{
     ContainerArchiveInfoOptions, CreateContainerOptions, ListContainersOptions,
     RemoveContainerOptions, UploadToContainerOptions,
@@ -20,7 +22,8 @@ use bollard::query_parameters::{
 use serde::Deserialize;
 
 use self::container::SHELL;
-use self::engine::{Engine, Intent};
+use self::copies::Drafts;
+use self::engine::{Engine, Intent, Refusal};
 use self::images::DEFAULT_IMAGE;
 use self::jobs::Jobs;
 pub use self::snapshots::SNAPSHOT_INSTALLATION;
@@ -49,6 +52,7 @@ pub(crate) struct Docker {
     pull_policy: PullPolicy,
     pulls: Jobs<()>,
     commits: Jobs<String>,
+    drafts: Drafts,
 }
 
 impl Docker {
@@ -59,6 +63,7 @@ impl Docker {
             pull_policy: settings.pull_policy.unwrap_or_default(),
             pulls: Jobs::default(),
             commits: Jobs::default(),
+            drafts: Drafts::default(),
         })
     }
 
@@ -68,6 +73,24 @@ impl Docker {
         let list = |docker: Client| async move { docker.list_containers(Some(options)).await };
         let containers = self.engine.send(Intent::Read, list).await?;
         Ok(containers.into_iter().filter_map(container::from_summary).collect())
+    }
+
+    /// Gives the id of a new container, which has yet to be started.
+    async fn make(
+        &self,
+        name: &str,
+        config: ContainerCreateBody,
+        without_image: ErrorKind,
+    ) -> Result<String> {
+        let create = |docker: Client| async move {
+            let options = CreateContainerOptions { name: Some(name.into()), ..Default::default() };
+            docker.create_container(Some(options), config).await
+        };
+        match self.engine.ask(Intent::Boot, create).await? {
+            Ok(created) => Ok(created.id),
+            Err(refusal) if refusal.lacks("image") => Err(refusal.into_error(without_image)),
+            Err(refusal) => Err(name_taken(refusal)),
+        }
     }
 
     /// Without a shell the container would start, end at once, and never say why.
@@ -140,7 +163,8 @@ impl Provider for Docker {
 
     async fn list(&self, _cursor: Option<&str>) -> Result<Page> {
         let label = format!("{}={}", Tags::INSTALLATION, self.installation);
-        Ok(Page { vms: self.containers("label", vec![label]).await?, next: None })
+        let containers = self.containers("label", vec![label]).await?;
+        Ok(Page { vms: self.without_drafts(containers).await, next: None })
     }
 
     async fn observe(&self, id: &str) -> Result<Option<Vm>> {
@@ -149,42 +173,23 @@ impl Provider for Docker {
 
     async fn create(&self, launch: &Launch) -> Result<Vm> {
         self.admit(launch)?;
-        let (image, inherited, when_absent) = match &launch.source {
+        let (base, without_image) = match &launch.source {
             Source::Image(image) => {
                 let image = image.as_deref().unwrap_or(DEFAULT_IMAGE);
-                self.prepare_image(image, launch.tags.role).await?;
-                (image, Size::default(), ErrorKind::ImageNotFound)
+                (self.prepare_image(image, launch.tags.role).await?, ErrorKind::ImageNotFound)
             }
-            Source::Copy { .. } => {
-                return Err(Error::new(ErrorKind::Unsupported, "Docker cannot copy a workspace"));
+            Source::Fork { golden, snapshot } => {
+                (self.prepare_fork(golden, snapshot).await?, ErrorKind::SnapshotNotFound)
             }
-            Source::Fork { golden, snapshot } => (
-                &**snapshot,
-                self.prepare_fork(golden, snapshot).await?,
-                ErrorKind::SnapshotNotFound,
-            ),
+            Source::Copy { workspace, snapshot } => {
+                return self.copy(launch, workspace, snapshot).await;
+            }
         };
-        let size = Size {
-            millicpus: launch.size.millicpus.or(inherited.millicpus),
-            memory_bytes: launch.size.memory_bytes.or(inherited.memory_bytes),
-        };
-        let create = |docker: Client| async move {
-            let name = Some(launch.name.clone());
-            let options = CreateContainerOptions { name, ..Default::default() };
-            docker.create_container(Some(options), container::config(launch, image, size)).await
-        };
-        let created =
-            self.engine.ask(Intent::Boot, create).await?.map_err(|refusal| {
-                match refusal.status {
-                    409 => refusal.into_error(ErrorKind::NameTaken),
-                    404 if refusal.lacks("image") => refusal.into_error(when_absent),
-                    _ => refusal.into(),
-                }
-            })?;
+        let id = self.make(&launch.name, container::config(launch, base), without_image).await?;
         let booted = self.boot(&launch.name, true).await.map_err(after_write);
         if matches!(booted, Err(Error { kind: ErrorKind::Unsupported, .. })) {
             // A refused create leaves nothing behind.
-            self.remove(&created.id).await.map_err(after_write)?;
+            self.remove(&id).await.map_err(after_write)?;
         }
         booted
     }
@@ -249,6 +254,13 @@ fn admit_network(network: &Network) -> Result<()> {
         None => "Docker has no firewall to add brokeredCredentials",
     };
     Err(Error::new(ErrorKind::Unsupported, lack))
+}
+
+fn name_taken(refusal: Refusal) -> Error {
+    match refusal.status {
+        409 => refusal.into_error(ErrorKind::NameTaken),
+        _ => refusal.into(),
+    }
 }
 
 fn gone() -> Error {

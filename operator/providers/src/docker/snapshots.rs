@@ -1,4 +1,6 @@
-//! A snapshot is an image committed from a stopped container, and tagged `sandyard/NAME:BOOT`.
+//! A golden's snapshot is an image committed from its stopped container, and tagged
+//! `sandyard/NAME:BOOT`. A workspace's is the stopped container itself, so that no image ever holds
+//! someone's files.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -7,9 +9,10 @@ use async_trait::async_trait;
 use bollard::models::{ContainerConfig, ImageSummary};
 use bollard::query_parameters::{CommitContainerOptions, ListImagesOptions, RemoveImageOptions};
 
+use super::container::Base;
 use super::engine::{Engine, Intent};
 use super::{Docker, container, gone};
-use crate::{Error, ErrorKind, Provider, Result, Size, Snapshot, Snapshots, State, Vm};
+use crate::{Error, ErrorKind, Provider, Result, Role, Snapshot, Snapshots, State, Vm};
 
 /// The label that names the installation which took a snapshot.
 pub const SNAPSHOT_INSTALLATION: &str = "sandyard-snapshot-installation";
@@ -18,6 +21,13 @@ const SNAPSHOT_OF: &str = "sandyard-snapshot-of";
 
 pub(super) fn is_snapshot(labels: &HashMap<String, String>) -> bool {
     labels.contains_key(SNAPSHOT_OF)
+}
+
+/// What a container holds for as long as it stays stopped.
+pub(super) fn stopped_disk(vm: &Vm) -> Option<Snapshot> {
+    let boot = vm.boot.clone().filter(|_| vm.state == State::Stopped)?;
+    let tag: String = boot.chars().filter(char::is_ascii_alphanumeric).collect();
+    Some(Snapshot { id: format!("{}:{tag}", repository(&vm.id)), boot, usable: true })
 }
 
 #[async_trait]
@@ -29,17 +39,18 @@ impl Snapshots for Docker {
             return Err(Error::new(ErrorKind::SnapshotFailed, message));
         }
         let vm = container::from_details(details);
-        let (State::Stopped, Some(boot)) = (vm.state, vm.boot) else { return Ok(None) };
+        let Some(disk) = stopped_disk(&vm) else { return Ok(None) };
+        let Some(tags) = vm.tags.filter(|tags| tags.role == Role::Golden) else {
+            return Ok(Some(disk));
+        };
 
         // An image inherits its container's labels, and they can be blanked but not removed.
-        let blanked = vm.tags.iter().flat_map(|tags| tags.to_pairs()).map(|(key, _)| (key, ""));
-        let marks = [(SNAPSHOT_INSTALLATION, &*self.installation), (SNAPSHOT_OF, &vm.id)];
-        let labels = blanked.chain(marks).map(|(key, value)| (key.into(), value.into())).collect();
-        let tag: String = boot.chars().filter(char::is_ascii_alphanumeric).collect();
-        let reference = format!("{}:{tag}", repository(&vm.id));
-        let commit = commit_once(self.engine.clone(), vm.id, reference.clone(), labels);
-        let id = self.commits.join(&reference, commit).await?;
-        Ok(id.map(|id| Snapshot { id, boot, usable: true }))
+        let labels =
+            tags.to_pairs().map(|(key, _)| (key, "")).into_iter().chain(self.marks(&vm.id));
+        let labels = labels.map(|(key, value)| (key.into(), value.into())).collect();
+        let commit = commit_once(self.engine.clone(), vm.id, disk.id.clone(), labels);
+        let id = self.commits.join(&disk.id, commit).await?;
+        Ok(id.map(|id| Snapshot { id, ..disk }))
     }
 
     async fn origin(&self, vm: &Vm) -> Result<Option<String>> {
@@ -48,12 +59,22 @@ impl Snapshots for Docker {
 }
 
 impl Docker {
-    /// Checks that `snapshot` is this golden's, and gives the size that its forks inherit.
-    pub(super) async fn prepare_fork(&self, golden: &str, snapshot: &str) -> Result<Size> {
+    /// The labels of an image that goes when this container has.
+    pub(super) fn marks<'a>(&'a self, container: &'a str) -> [(&'static str, &'a str); 2] {
+        [(SNAPSHOT_INSTALLATION, &self.installation), (SNAPSHOT_OF, container)]
+    }
+
+    /// Checks that `snapshot` is this golden's.
+    pub(super) async fn prepare_fork(&self, golden: &str, snapshot: &str) -> Result<Base> {
         let (vm, image) = tokio::try_join!(self.observe(golden), self.engine.image(snapshot))?;
         let labels = image.and_then(|image| image.config?.labels).unwrap_or_default();
         match vm {
-            Some(vm) if labels.get(SNAPSHOT_OF) == Some(&vm.id) => Ok(vm.size),
+            Some(vm) if labels.get(SNAPSHOT_OF) == Some(&vm.id) => Ok(Base {
+                image: snapshot.to_owned(),
+                pinned: vm.image,
+                copy_of: None,
+                size: vm.size,
+            }),
             _ => Err(Error::new(
                 ErrorKind::SnapshotNotFound,
                 format!("Docker no longer has the golden {golden}, or its snapshot"),
@@ -106,7 +127,7 @@ fn our_reference<'a>(image: &'a ImageSummary, source: &str) -> Option<&'a String
     image.repo_tags.iter().find(|tag| tag.starts_with(&prefix)).or(untagged.then_some(&image.id))
 }
 
-fn repository(container: &str) -> String {
+pub(super) fn repository(container: &str) -> String {
     format!("sandyard/{container}")
 }
 

@@ -64,7 +64,7 @@ fn a_container_is_private_roomy_and_limited() -> Result<()> {
         let ports = details.network_settings.and_then(|it| it.ports).unwrap_or_default();
         let bindings: Vec<_> =
             ports.into_values().flatten().flatten().map(|it| it.host_ip).collect();
-        assert_eq!(bindings, [Some("127.0.0.1".to_owned())]);
+        assert_eq!(bindings, vec![Some("127.0.0.1".to_owned()); 2]);
         assert_eq!(
             account.sh(&vm, "df -m --output=size /dev/shm | tail -1 | tr -d ' '").await?,
             "2048"

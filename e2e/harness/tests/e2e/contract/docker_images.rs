@@ -7,7 +7,9 @@ use axum::Router;
 use axum::http::header::CONTENT_TYPE;
 use axum::routing::get;
 use bollard::models::{ContainerConfig, ContainerCreateBody, HealthConfig};
-use bollard::query_parameters::{CommitContainerOptions, RemoveContainerOptions};
+use bollard::query_parameters::{
+    CommitContainerOptions, InspectImageOptions, RemoveContainerOptions,
+};
 use sandyard_e2e::docker::{Engine, ImageOptions, root_filesystem};
 use sandyard_providers::{ErrorKind, Launch, Role, Size, State, Tags, Vm};
 use serde_json::json;
@@ -32,7 +34,10 @@ fn a_missing_image_is_pulled_in_the_background() -> Result<()> {
             let outcome = account.provider.create(&launch).await;
             assert_eq!(failure(outcome), Some(ErrorKind::ImagePreparing));
             release.send(true)?;
-            assert_eq!(create_once_pulled(account, &launch).await??.state, State::Running);
+            let vm = create_once_pulled(account, &launch).await??;
+            let pulled = engine.client().inspect_image(&image, None::<InspectImageOptions>).await?;
+            let by_digest = pulled.repo_digests.and_then(|mut all| all.pop());
+            assert_eq!((vm.state, vm.image), (State::Running, by_digest));
 
             let missing = account.launch_of(&format!("{image}:missing"), Role::Workspace);
             let error = create_once_pulled(account, &missing).await?.unwrap_err();
@@ -166,7 +171,7 @@ fn a_volume_suits_a_workspace_but_not_a_snapshot() -> Result<()> {
 }
 
 /// Gives the test an image that is `base` after `script`, with `config` on top.
-async fn with_variant(
+pub async fn with_variant(
     account: &Account,
     engine: &Engine,
     base: &str,

@@ -36,7 +36,9 @@ macro_rules! suite {
 
 mod account;
 mod cases;
+mod copies;
 mod docker;
+mod docker_copies;
 mod docker_engine;
 mod docker_images;
 mod vercel;

@@ -8,11 +8,16 @@ use sandyard_sim::{Simulator, SnapshotStatus};
 use serde_json::json;
 
 use super::account::Account;
-use super::eventually;
+use super::{block_on, copies, eventually};
 
 pub const KEY: &str = "contract-key";
 
 suite!(fixture);
+
+#[test]
+fn a_copy_has_the_files_and_needs_nothing_of_its_source() -> Result<()> {
+    block_on(fixture(copies::a_copy_has_the_files_and_needs_nothing_of_its_source))
+}
 
 async fn fixture(case: impl AsyncFnOnce(&Account) -> Result<()>) -> Result<()> {
     if let Some(account) = live()? {

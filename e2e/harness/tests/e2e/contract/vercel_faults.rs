@@ -10,6 +10,7 @@ use sandyard_providers::{Launch, Output, Role, Size, State};
 use sandyard_sim::{Effect, Fault, Op, Simulator};
 
 use super::account::{Account, LEASE, shell};
+use super::copies::copy_of;
 use super::vercel::{KEY, simulated};
 use super::{block_on, eventually, failure};
 use sandyard_e2e::programs::simulator;
@@ -41,6 +42,24 @@ fn a_sandbox_is_made_to_last_in_the_region_and_size_asked() -> Result<()> {
         let seen: Vec<_> =
             vms.iter().map(|vm| (vm.vcpus, &*vm.region, vm.snapshot_expiration)).collect();
         assert_eq!(seen, [(1, "sfo1", None), (4, "sfo1", None)]);
+        Ok(())
+    })
+}
+
+#[test]
+fn a_disk_stays_in_its_region_and_keeps_its_images_digest() -> Result<()> {
+    check(async |account, _| {
+        let launch = Launch { region: Some("fra1".into()), ..account.launch(Role::Workspace) };
+        let workspace = account.stop(&account.boot(&launch).await?).await?;
+        let copy = copy_of(account, &workspace, &account.snapshot(&workspace).await?);
+        let elsewhere = Launch { region: None, ..copy.clone() };
+        assert_eq!(failure(account.provider.create(&elsewhere).await), Some(SnapshotNotFound));
+
+        let golden = account.stop(&account.boot(&copy).await?).await?;
+        let fork = account.fork_of(&golden, &account.snapshot(&golden).await?);
+        let fork = account.boot(&fork).await?;
+        assert_eq!((fork.region.as_deref(), &fork.image), (Some("fra1"), &workspace.image));
+        assert!(fork.image.is_some_and(|image| image.contains("/base@sha256:")));
         Ok(())
     })
 }
