@@ -51,6 +51,7 @@ pub enum Reason {
     EnvironmentNotFound,
     SecretNotFound,
     ConfigMapNotFound,
+    NamespaceNotServed,
     ProviderUnavailable,
     Throttled,
     QuotaExceeded,
@@ -108,9 +109,8 @@ impl Reason {
             }
             ProviderNotFound | GoldenImageNotFound | EnvironmentNotFound | SecretNotFound
             | ConfigMapNotFound | ProviderUnavailable | Throttled | AgentUnreachable
-            | ClusterUnavailable | InUse | QuotaExceeded | SourceNotReady | KeyUnverified => {
-                Health::Waiting
-            }
+            | ClusterUnavailable | InUse | QuotaExceeded | SourceNotReady | KeyUnverified
+            | NamespaceNotServed => Health::Waiting,
             Unauthorized | PaymentRequired | ForcedExpiry | Unsupported | NamespaceNotAllowed
             | ProviderRemoved | ProviderMismatch | ReferenceDeleted | RevisionNotFound
             | GoldenImageFailed | InvalidData | ImageNotFound | NameTaken | AgentFailed

@@ -10,13 +10,22 @@ use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
 use axum::routing::get;
 use tokio::net::TcpListener;
+use tokio::sync::watch;
 
 use crate::context::Context;
+
+#[derive(Clone)]
+pub enum Role {
+    /// Checking the cluster or, having won the lease, filling its caches.
+    Starting,
+    Standby,
+    Leader(Arc<Context>),
+}
 
 /// Binds the address, and returns the future that serves it.
 pub async fn listen(
     address: SocketAddr,
-    cx: Arc<Context>,
+    role: watch::Receiver<Role>,
 ) -> anyhow::Result<impl Future<Output = ()>> {
     let listener =
         TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))?;
@@ -25,7 +34,7 @@ pub async fn listen(
         .route("/healthz", get("ok\n"))
         .route("/readyz", get(readiness))
         .route("/metrics", get(metrics))
-        .with_state(cx);
+        .with_state(role);
     Ok(async move {
         if let Err(error) = axum::serve(listener, routes).await {
             tracing::error!(%error, "cannot serve probes and metrics");
@@ -33,16 +42,18 @@ pub async fn listen(
     })
 }
 
-async fn readiness(State(cx): State<Arc<Context>>) -> impl IntoResponse {
-    match cx.ready.get() {
-        Some(()) => (StatusCode::OK, "ok\n"),
-        None => (StatusCode::SERVICE_UNAVAILABLE, "filling caches\n"),
+async fn readiness(State(role): State<watch::Receiver<Role>>) -> impl IntoResponse {
+    match *role.borrow() {
+        Role::Starting => (StatusCode::SERVICE_UNAVAILABLE, "starting\n"),
+        Role::Standby => (StatusCode::OK, "standing by\n"),
+        Role::Leader(_) => (StatusCode::OK, "leading\n"),
     }
 }
 
-async fn metrics(State(cx): State<Arc<Context>>) -> impl IntoResponse {
-    (
-        [(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")],
-        cx.metrics.encode(),
-    )
+async fn metrics(State(role): State<watch::Receiver<Role>>) -> impl IntoResponse {
+    let text = match &*role.borrow() {
+        Role::Leader(cx) => crate::metrics::encode(Some(cx)),
+        Role::Starting | Role::Standby => crate::metrics::encode(None),
+    };
+    ([(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], text)
 }

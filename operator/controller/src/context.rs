@@ -1,6 +1,6 @@
 //! What all controllers share.
 
-use std::sync::OnceLock;
+use std::sync::Arc;
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{ConfigMap, Namespace, Secret};
@@ -12,7 +12,7 @@ use tokio::sync::Semaphore;
 
 use crate::bootstrap::Agents;
 use crate::broker::Brokers;
-use crate::cluster::Cache;
+use crate::cluster::{Cache, Served};
 use crate::inventory::Accounts;
 use crate::metrics::Metrics;
 use crate::operator::Options;
@@ -29,7 +29,6 @@ pub struct Context {
     pub options: Options,
     /// An earlier process may have had calls in flight until this instant.
     pub started: Timestamp,
-    pub ready: OnceLock<()>,
     pub metrics: Metrics,
 
     pub client: Client,
@@ -44,6 +43,7 @@ pub struct Context {
     /// Names and versions only. Contents are read when a VM needs them, and not kept.
     pub secrets: Cache<SecretMeta>,
     pub config_maps: Cache<ConfigMapMeta>,
+    pub served: Served,
 
     pub accounts: Accounts,
     pub brokers: Brokers,
@@ -52,11 +52,10 @@ pub struct Context {
 }
 
 impl Context {
-    pub fn new(client: Client, agents: Agents, options: Options) -> Self {
-        Self {
+    pub fn new(client: Client, agents: Agents, options: Options) -> Arc<Self> {
+        Arc::new_cyclic(|this| Self {
             options,
             started: Timestamp::now(),
-            ready: OnceLock::new(),
             metrics: Metrics::new(),
             events: Recorder::new(client.clone(), "sandyard".into()),
             client,
@@ -69,11 +68,12 @@ impl Context {
             namespaces: Cache::new(),
             secrets: Cache::new(),
             config_maps: Cache::new(),
+            served: Served::new(this.clone()),
             accounts: Accounts::default(),
             brokers: Brokers::default(),
             agents,
             drafts: Drafts::default(),
-        }
+        })
     }
 
     pub fn now(&self) -> Timestamp {

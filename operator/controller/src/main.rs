@@ -6,6 +6,7 @@ mod bootstrap;
 mod broker;
 mod cluster;
 mod context;
+mod election;
 mod environment;
 mod fingerprint;
 mod golden;
@@ -16,14 +17,14 @@ mod operator;
 mod provider;
 mod retry;
 mod schedule;
+mod telemetry;
 mod triggers;
 mod workspace;
 
-use std::io::{IsTerminal, Write};
+use std::io::Write;
 use std::process::ExitCode;
 
 use clap::Parser;
-use tracing_subscriber::EnvFilter;
 
 #[derive(Parser)]
 #[command(name = "sandyard", version, about)]
@@ -31,16 +32,23 @@ enum Command {
     /// Print the CustomResourceDefinitions and admission policies as YAML.
     Crds,
     /// Run the operator against the cluster in KUBECONFIG, or the one that it runs in.
-    Run(operator::Options),
+    Run(Box<operator::Options>),
 }
 
 fn main() -> ExitCode {
-    let result = match Command::parse() {
-        Command::Crds => print_crds(),
-        Command::Run(options) => run(options),
+    let (result, logs_json) = match Command::parse() {
+        Command::Crds => (print_crds(), false),
+        Command::Run(options) => {
+            let logs_json = options.telemetry.logs_json();
+            (run(*options), logs_json)
+        }
     };
-    if let Err(error) = &result {
-        eprintln!("error: {error:#}");
+    match &result {
+        Err(error) if logs_json && tracing::enabled!(tracing::Level::ERROR) => {
+            tracing::error!("{error:#}")
+        }
+        Err(error) => eprintln!("error: {error:#}"),
+        Ok(()) => {}
     }
     ExitCode::from(u8::from(result.is_err()))
 }
@@ -57,15 +65,13 @@ fn print_crds() -> anyhow::Result<()> {
     Ok(())
 }
 
-// The work is all waiting on other servers, and one thread does that with the least CPU and memory.
-#[tokio::main(flavor = "current_thread")]
-async fn run(options: operator::Options) -> anyhow::Result<()> {
-    tracing_subscriber::fmt()
-        .with_env_filter(EnvFilter::try_new(&options.log)?)
-        .with_writer(std::io::stderr)
-        .with_ansi(std::io::stderr().is_terminal())
-        .init();
+fn run(options: operator::Options) -> anyhow::Result<()> {
     #[expect(deprecated, reason = "kube brings ring, and a process can have only one provider")]
     rustls::crypto::ring::default_provider().install_default().expect("nothing has used TLS yet");
-    operator::run(options).await
+    // The work is all waiting on other servers, and one thread does that with the least CPU and memory.
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let result = runtime.block_on(operator::run(options));
+    // Or a name that is slow to resolve would hold up the exit.
+    runtime.shutdown_background();
+    result
 }

@@ -1,25 +1,29 @@
 //! Start-up and shutdown.
 
 use std::net::SocketAddr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context as _, bail};
-use kube::api::ListParams;
-use kube::{Api, Client};
+use anyhow::{Context as _, anyhow, ensure};
+use kube::Client;
 use sandyard_api::{AccessRequest, Environment, GoldenImage, Provider, Workspace};
+use sandyard_protocol::client::Connector;
+use sandyard_providers::{Executable, outbound};
 use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::watch;
 use tokio::task::JoinSet;
 
-use crate::admin;
-use crate::bootstrap::{self, Agents};
-use crate::cluster::{self, Kind, Watched};
-use crate::context::{ConfigMapMeta, Context, NamespaceMeta, SecretMeta};
+use crate::admin::{self, Role};
+use crate::bootstrap::{self, Agents, Store};
+use crate::cluster::{self, Kind};
+use crate::context::{Context, NamespaceMeta};
+use crate::election::Election;
+use crate::telemetry;
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// The namespace that holds the signing key and the Providers' Secrets.
+    /// The namespace that holds the lease, the signing key and the Providers' Secrets.
     #[arg(long, env = "SANDYARD_NAMESPACE")]
     pub namespace: String,
     /// The static agent to put into VMs [default: sandyard-agent beside this program]
@@ -34,83 +38,123 @@ pub struct Options {
     /// How long a golden's stop snapshot may take before the build fails.
     #[arg(long, value_name = "DURATION", default_value = "3m", value_parser = humantime::parse_duration)]
     pub snapshot_timeout: Duration,
-    /// What to log, as a level or a tracing filter.
-    #[arg(long, value_name = "FILTER", env = "SANDYARD_LOG", default_value = "info")]
-    pub log: String,
+    /// How long a standby waits for a leader that has stopped renewing its lease.
+    #[arg(long, value_name = "DURATION", default_value = "15s", value_parser = short_duration)]
+    lease_duration: Duration,
+    /// How often watches are renewed, and so how soon a silent one is noticed.
+    #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = short_duration)]
+    pub watch_timeout: Duration,
+    /// PEM certificates to trust at vendors and VMs, besides the system's.
+    #[arg(long, value_name = "PATH")]
+    ca_file: Option<PathBuf>,
+    #[command(flatten)]
+    pub telemetry: telemetry::Options,
 }
 
-/// Returns on SIGTERM or SIGINT, with no clean-up: every step is made to survive a crash.
+fn short_duration(text: &str) -> anyhow::Result<Duration> {
+    let duration = humantime::parse_duration(text)?;
+    let allowed = Duration::from_secs(2)..=Duration::from_mins(4);
+    ensure!(allowed.contains(&duration), "it must be between 2s and 4m");
+    Ok(duration)
+}
+
+/// Returns on SIGTERM or SIGINT. It gives up the lease and does no other clean-up, since every step
+/// is made to survive a crash.
 pub async fn run(options: Options) -> anyhow::Result<()> {
     let (mut terminate, mut interrupt) =
         (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    tokio::select! {
-        result = serve(options) => result,
+    let mut election = None;
+    let result = tokio::select! {
+        result = serve(options, &mut election) => result,
         _ = terminate.recv() => Ok(()),
         _ = interrupt.recv() => Ok(()),
+    };
+    if let Some(election) = election {
+        election.resign().await;
+    }
+    result
+}
+
+async fn serve(options: Options, election: &mut Option<Election>) -> anyhow::Result<()> {
+    let exporter = options.telemetry.install()?;
+    if let Some(path) = &options.ca_file {
+        trust(path).with_context(|| format!("cannot use --ca-file {}", path.display()))?;
+    }
+    let connector = Connector::with_remote(outbound::route(reqwest::Client::builder())?)?;
+    let executable = bootstrap::pack_agent(&match &options.agent {
+        Some(path) => path.clone(),
+        None => std::env::current_exe()?.with_file_name("sandyard-agent"),
+    })?;
+
+    let (mut tasks, role) = (JoinSet::new(), watch::Sender::new(Role::Starting));
+    if let Some(exporter) = exporter {
+        tasks.spawn(exporter.connect()?);
+    }
+    if let Some(address) = options.admin_listen {
+        tasks.spawn(admin::listen(address, role.subscribe()).await?);
+    }
+
+    // Each has connections of its own, so that no flood of work can hold up the lease.
+    let config = cluster::config(options.watch_timeout).await?;
+    let client = || Client::try_from(config.clone());
+    cluster::preflight(client()?, &options.namespace).await?;
+    let election =
+        election.insert(Election::new(client()?, &options.namespace, options.lease_duration)?);
+    let stand_by = || {
+        if let Role::Starting = role.send_replace(Role::Standby) {
+            tracing::info!("standing by");
+        }
+    };
+    election.win(stand_by).await;
+    role.send_replace(Role::Starting);
+
+    let lead = async {
+        let cx = take_over(client()?, executable, connector, options, &mut tasks).await?;
+        role.send_replace(Role::Leader(cx));
+        tracing::info!(version = env!("CARGO_PKG_VERSION"), "leading");
+        tasks.join_next().await.transpose()?;
+        Err(anyhow!("a task that should run for good has ended"))
+    };
+    tokio::select! {
+        result = lead => result,
+        lost = election.hold() => Err(lost),
     }
 }
 
-async fn serve(options: Options) -> anyhow::Result<()> {
-    let agent = match &options.agent {
-        Some(path) => path.clone(),
-        None => std::env::current_exe()?.with_file_name("sandyard-agent"),
-    };
-    let executable = bootstrap::pack_agent(&agent)?;
-    let client = Client::try_default().await.context("cannot find a cluster; set KUBECONFIG")?;
-    tokio::try_join!(
-        check_access::<Provider>(&client),
-        check_access::<GoldenImage>(&client),
-        check_access::<Environment>(&client),
-        check_access::<Workspace>(&client),
-        check_access::<AccessRequest>(&client),
-        check_access::<NamespaceMeta>(&client),
-        check_access::<SecretMeta>(&client),
-        check_access::<ConfigMapMeta>(&client),
-    )?;
-    let keyring = bootstrap::keyring(&client, &options.namespace).await?;
-    let cx = Arc::new(Context::new(client, Agents::new(executable, keyring)?, options));
+fn trust(path: &Path) -> anyhow::Result<()> {
+    Ok(outbound::trust(&std::fs::read(path)?)?)
+}
 
-    let mut tasks = JoinSet::new();
-    if let Some(address) = cx.options.admin_listen {
-        tasks.spawn(admin::listen(address, cx.clone()).await?);
-    }
+/// The caches are filled only now, so that they hold all that the last leader wrote.
+async fn take_over(
+    client: Client,
+    executable: Executable,
+    connector: Connector,
+    options: Options,
+    tasks: &mut JoinSet<()>,
+) -> anyhow::Result<Arc<Context>> {
+    let keyring = bootstrap::keyring(&client, &options.namespace).await?;
+    let cx = Context::new(client, Agents::new(executable, keyring, connector), options);
+    cx.served.watch(Store::Secret, &cx.options.namespace);
     // A controller that began on a half-filled cache would take what is missing for deleted.
     tokio::join!(
-        cluster::watch::<NamespaceMeta>(&cx, &mut tasks),
-        cluster::watch::<SecretMeta>(&cx, &mut tasks),
-        cluster::watch::<ConfigMapMeta>(&cx, &mut tasks),
-        cluster::watch::<Provider>(&cx, &mut tasks),
-        cluster::watch::<GoldenImage>(&cx, &mut tasks),
-        cluster::watch::<Environment>(&cx, &mut tasks),
-        cluster::watch::<Workspace>(&cx, &mut tasks),
-        cluster::watch::<AccessRequest>(&cx, &mut tasks),
+        cx.served.settled(&cx.options.namespace),
+        cluster::watch::<NamespaceMeta>(&cx, tasks),
+        cluster::watch::<Provider>(&cx, tasks),
+        cluster::watch::<GoldenImage>(&cx, tasks),
+        cluster::watch::<Environment>(&cx, tasks),
+        cluster::watch::<Workspace>(&cx, tasks),
+        cluster::watch::<AccessRequest>(&cx, tasks),
     );
-    control::<Provider>(&cx, &mut tasks);
-    control::<GoldenImage>(&cx, &mut tasks);
-    control::<Environment>(&cx, &mut tasks);
-    control::<Workspace>(&cx, &mut tasks);
-    control::<AccessRequest>(&cx, &mut tasks);
+    control::<Provider>(&cx, tasks);
+    control::<GoldenImage>(&cx, tasks);
+    control::<Environment>(&cx, tasks);
+    control::<Workspace>(&cx, tasks);
+    control::<AccessRequest>(&cx, tasks);
     tasks.spawn(bootstrap::follow_keyring(cx.clone()));
-    cx.ready.set(()).expect("start-up happens once");
-    tracing::info!(version = env!("CARGO_PKG_VERSION"), "ready");
-
-    tasks.join_next().await.transpose()?;
-    bail!("a task that should run for good has ended")
+    Ok(cx)
 }
 
 fn control<K: Kind>(cx: &Arc<Context>, tasks: &mut JoinSet<()>) {
     tasks.spawn(cluster::control::<K>(cx.clone()));
-}
-
-/// One clear message at the start, in place of a watch that retries for ever.
-async fn check_access<K: Watched>(client: &Client) -> anyhow::Result<()> {
-    match Api::<K>::all(client.clone()).list_metadata(&ListParams::default().limit(1)).await {
-        Ok(_) => Ok(()),
-        Err(kube::Error::Api(status)) if status.code == 404 => {
-            bail!(
-                "the CRDs are not installed; run `sandyard crds | kubectl apply --server-side -f -`"
-            )
-        }
-        Err(error) => bail!("cannot list {}: {}", K::plural(&()), cluster::describe(&error)),
-    }
 }

@@ -3,6 +3,7 @@
 
 use kube::ResourceExt;
 use sandyard_api::conditions::{Summarized, Summary};
+use sandyard_api::workspace::{WorkspacePhase, WorkspaceStatus};
 use sandyard_api::{AccessRequest, Environment, GoldenImage, Provider, Workspace};
 
 use crate::bootstrap::{BootSpec, KEY_SECRET, Store};
@@ -66,6 +67,15 @@ fn refresh_goldens(cx: &Context, namespace: &str) {
         .for_each(|golden| cx.goldens.visit_soon(golden));
 }
 
+/// Comes before the object's first pass, which then waits for these watches to open.
+fn watch_inputs<K: Watched>(cx: &Context, change: &Change<K>, boot: fn(&K) -> BootSpec<'_>) {
+    if let Some(object) = change.after.as_deref().filter(|_| edited(change)) {
+        for store in boot(object).stores() {
+            cx.served.watch(store, object.ns());
+        }
+    }
+}
+
 fn visit_readers(cx: &Context, store: Store, namespace: &str, name: &str) {
     let reads = |spec: BootSpec<'_>| spec.namespace == namespace && spec.reads(store, name);
     cx.goldens.visit_all(|golden| reads(BootSpec::of_builder(golden, None)));
@@ -103,6 +113,7 @@ impl Watched for GoldenImage {
     }
 
     fn changed(cx: &Context, change: &Change<Self>) {
+        watch_inputs(cx, change, |golden| BootSpec::of_builder(golden, None));
         visit_if_edited(cx, change);
         refresh_providers(cx);
         if change.affects(crate::golden::awaited_copy) {
@@ -130,6 +141,7 @@ impl Watched for Environment {
     }
 
     fn changed(cx: &Context, change: &Change<Self>) {
+        watch_inputs(cx, change, |environment| BootSpec::of_environment(environment));
         visit_if_edited(cx, change);
         if edited(change) || verdict_changed(change) {
             visit_workspaces_of(cx, change.object());
@@ -144,7 +156,14 @@ impl Watched for Workspace {
         &cx.workspaces
     }
 
+    fn is_up(&self) -> bool {
+        let is_running = |status: &WorkspaceStatus| status.phase == Some(WorkspacePhase::Running);
+        self.status.as_ref().is_some_and(is_running)
+    }
+
     fn changed(cx: &Context, change: &Change<Self>) {
+        watch_inputs(cx, change, |workspace| BootSpec::of_workspace(workspace, None));
+        cx.metrics.usage.note(change);
         visit_if_edited(cx, change);
         let workspace = change.object();
         cx.access_requests.visit_all(|request| {
@@ -196,6 +215,9 @@ impl Watched for NamespaceMeta {
     }
 
     fn changed(cx: &Context, change: &Change<Self>) {
+        if change.after.is_none() {
+            cx.served.forget(change.object().name_str());
+        }
         if change.affects(ResourceExt::labels) {
             visit_tenants(cx, Some(change.object().name_str()));
         }

@@ -35,11 +35,17 @@ pub struct Connector {
 
 impl Connector {
     pub fn new() -> reqwest::Result<Self> {
+        Self::with_remote(Reach::Remote.builder())
+    }
+
+    /// `remote` says how agents on other hosts are reached: through which proxy, trusting whom.
+    pub fn with_remote(remote: ClientBuilder) -> reqwest::Result<Self> {
         // Each VM is a host of its own, so an idle connection is seldom used again.
-        let build = |reach: Reach| {
-            reach.builder().pool_idle_timeout(Duration::from_secs(2)).timeout(TIMEOUT).build()
+        let build = |client: ClientBuilder| {
+            let client = client.redirect(reqwest::redirect::Policy::none());
+            client.pool_idle_timeout(Duration::from_secs(2)).timeout(TIMEOUT).build()
         };
-        Ok(Self { remote: build(Reach::Remote)?, loopback: build(Reach::Loopback)? })
+        Ok(Self { remote: build(remote)?, loopback: build(Reach::Loopback.builder())? })
     }
 
     pub fn agent<'a>(&'a self, url: &'a str) -> Result<AgentClient<'a>, Error> {

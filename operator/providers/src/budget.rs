@@ -8,6 +8,7 @@ use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
+use crate::meter::{Meter, Reading};
 use crate::{Error, ErrorKind, Result};
 
 /// A pause longer than this is reported to the caller rather than slept through.
@@ -15,6 +16,12 @@ const LONGEST_SILENT_PAUSE: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
 pub struct Budget {
+    shared: Arc<Shared>,
+    meter: Option<Meter>,
+}
+
+#[derive(Default)]
+struct Shared {
     limit: Mutex<Option<(NonZeroU32, Arc<DefaultDirectRateLimiter>)>>,
     paused_until: Mutex<Option<Instant>>,
     /// The limiter alone would wake all waiters for each slot and serve them in no order.
@@ -22,8 +29,19 @@ pub struct Budget {
 }
 
 impl Budget {
+    /// The same budget, for a caller that wants to hear of its own requests.
+    pub fn metered(&self, meter: Meter) -> Arc<Self> {
+        Arc::new(Self { shared: self.shared.clone(), meter: Some(meter) })
+    }
+
+    pub(crate) fn report(&self, reading: Reading) {
+        if let Some(meter) = &self.meter {
+            meter(reading);
+        }
+    }
+
     pub fn set_requests_per_minute(&self, requests: Option<NonZeroU32>) {
-        let mut limit = self.limit.lock();
+        let mut limit = self.shared.limit.lock();
         if limit.as_ref().map(|(current, _)| *current) != requests {
             *limit =
                 requests.map(|requests| (requests, Arc::new(RateLimiter::direct(quota(requests)))));
@@ -31,13 +49,13 @@ impl Budget {
     }
 
     pub fn requests_per_minute(&self) -> Option<NonZeroU32> {
-        self.limit.lock().as_ref().map(|(requests, _)| *requests)
+        self.shared.limit.lock().as_ref().map(|(requests, _)| *requests)
     }
 
     /// Waits for a turn to make one request.
     pub(crate) async fn spend(&self) -> Result<()> {
-        let _turn = self.queue.lock().await;
-        let paused_until = *self.paused_until.lock();
+        let _turn = self.shared.queue.lock().await;
+        let paused_until = *self.shared.paused_until.lock();
         if let Some(until) = paused_until.filter(|until| *until > Instant::now()) {
             let retry_after = until - Instant::now();
             if retry_after > LONGEST_SILENT_PAUSE {
@@ -45,7 +63,7 @@ impl Budget {
             }
             tokio::time::sleep_until(until).await;
         }
-        let limiter = self.limit.lock().as_ref().map(|(_, limiter)| limiter.clone());
+        let limiter = self.shared.limit.lock().as_ref().map(|(_, limiter)| limiter.clone());
         if let Some(limiter) = limiter {
             limiter.until_ready().await;
         }
@@ -54,7 +72,7 @@ impl Budget {
 
     /// Holds back every request, because the vendor asked. Returns the error for the refused one.
     pub(crate) fn pause(&self, retry_after: Duration) -> Error {
-        let mut paused_until = self.paused_until.lock();
+        let mut paused_until = self.shared.paused_until.lock();
         *paused_until = (*paused_until).max(Some(Instant::now() + retry_after));
         throttled(retry_after)
     }

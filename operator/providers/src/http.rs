@@ -4,14 +4,15 @@ use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue, RETRY_AFTER};
-use reqwest::{Client, Method, NoProxy, Proxy, RequestBuilder, Response, StatusCode};
+use reqwest::{Client, Method, RequestBuilder, Response, StatusCode};
 use secrecy::{ExposeSecret, SecretString};
 use serde::de::DeserializeOwned;
 use url::{Host, Url};
 
 use crate::lane::{Effect, Lane};
+use crate::meter::Outcome;
 use crate::text::{quote, root_cause};
-use crate::{Budget, Connection, Error, ErrorKind, Result};
+use crate::{Budget, Connection, Error, ErrorKind, Result, outbound};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const QUICK_TIMEOUT: Duration = Duration::from_secs(30);
@@ -25,8 +26,8 @@ const DEFAULT_PAUSE: Duration = Duration::from_secs(5);
 const LONGEST_PAUSE: Duration = Duration::from_secs(24 * 3600);
 
 /// One for all accounts, and none until needed: its trust store is the costly part.
-static CLIENT: LazyLock<reqwest::Result<Client>> = LazyLock::new(|| {
-    let mut builder = Client::builder()
+static CLIENT: LazyLock<Result<Client>> = LazyLock::new(|| {
+    outbound::route(Client::builder())?
         .user_agent(concat!("sandyard/", env!("CARGO_PKG_VERSION")))
         .redirect(reqwest::redirect::Policy::none())
         .retry(reqwest::retry::never())
@@ -35,13 +36,10 @@ static CLIENT: LazyLock<reqwest::Result<Client>> = LazyLock::new(|| {
         .pool_max_idle_per_host(64)
         // A dead HTTP/2 connection would otherwise take every later request down with it.
         .http2_keep_alive_interval(Duration::from_secs(15))
-        .no_proxy();
-    // Only HTTPS may go through a proxy, which would see the key in anything else.
-    let proxy = |name| std::env::var(name).ok().filter(|proxy| !proxy.is_empty());
-    if let Some(proxy) = proxy("HTTPS_PROXY").or_else(|| proxy("https_proxy")) {
-        builder = builder.proxy(Proxy::https(proxy)?.no_proxy(NoProxy::from_env()));
-    }
-    builder.build()
+        .build()
+        .map_err(|error| {
+            Error::new(ErrorKind::Transient, format!("cannot set up HTTPS: {}", root_cause(&error)))
+        })
 });
 
 /// How long a call may take, which decides with what others it queues.
@@ -169,7 +167,7 @@ impl Api {
             Pace::Slow => &self.slow,
         };
         let (vendor, effect) = (self.vendor, call.effect);
-        lane.run(effect, || async move {
+        let exchange = || async move {
             let request = client()?.request(call.method, url(base, call.path)?);
             let mut response =
                 fill(request).send().await.map_err(|error| self.failed(base, effect, error))?;
@@ -180,8 +178,8 @@ impl Api {
                 return Err(self.budget.pause(retry_after(&answer.headers)));
             }
             Ok(answer)
-        })
-        .await
+        };
+        lane.run_judged(effect, exchange, |answer| Outcome::of_status(answer.status.as_u16())).await
     }
 
     /// The vendor's words, fit for status even if they repeat the key.
@@ -215,9 +213,7 @@ fn url(base: &Url, path: &[&str]) -> Result<Url> {
 }
 
 pub(crate) fn client() -> Result<&'static Client> {
-    CLIENT.as_ref().map_err(|error| {
-        Error::new(ErrorKind::Transient, format!("cannot set up HTTPS: {}", root_cause(error)))
-    })
+    CLIENT.as_ref().map_err(Error::clone)
 }
 
 /// The messages leave the endpoint out, since a malformed one may hold a password.

@@ -1,11 +1,15 @@
-//! The way by which every request leaves: a bounded number at once, within budget and deadline.
+//! The way by which every request leaves: a bounded number at once, within budget and deadline,
+//! past the fence and the meter.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use tokio::sync::{Mutex, Semaphore};
+use tracing::Instrument;
+use tracing::field::Empty;
 
-use crate::{Budget, Error, ErrorKind, Result};
+use crate::meter::{Outcome, Reading};
+use crate::{Budget, Error, ErrorKind, FENCE, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Effect {
@@ -43,15 +47,54 @@ impl Lane {
     where
         F: Future<Output = Result<T>>,
     {
+        self.run_judged(effect, request, |_| Outcome::Ok).await
+    }
+
+    /// For a request whose `Ok` may hold a refusal, which `judge` sorts for the meter.
+    pub async fn run_judged<T, F>(
+        &self,
+        effect: Effect,
+        request: impl FnOnce() -> F,
+        judge: fn(&T) -> Outcome,
+    ) -> Result<T>
+    where
+        F: Future<Output = Result<T>>,
+    {
         let _slot = self.slots.acquire().await.expect("the semaphore is never closed");
         {
             let _head = self.head.lock().await;
             self.budget.spend().await?;
         }
-        tokio::time::timeout(self.timeout, Box::pin(request())).await.unwrap_or_else(|_| {
+        FENCE.guard(Box::pin(self.send(effect, request, judge))).await
+    }
+
+    async fn send<T, F>(
+        &self,
+        effect: Effect,
+        request: impl FnOnce() -> F,
+        judge: fn(&T) -> Outcome,
+    ) -> Result<T>
+    where
+        F: Future<Output = Result<T>>,
+    {
+        let (vendor, began) = (self.vendor, Instant::now());
+        let span = tracing::debug_span!("vendor call", vendor, error = Empty);
+        let answer = tokio::time::timeout(self.timeout, request()).instrument(span.clone()).await;
+        let answer = answer.unwrap_or_else(|_| {
             let timeout = humantime::format_duration(self.timeout);
-            Err(effect.unanswered(format!("{} did not answer within {timeout}", self.vendor)))
-        })
+            Err(effect.unanswered(format!("{vendor} did not answer within {timeout}")))
+        });
+        let outcome = match &answer {
+            Ok(answer) => judge(answer),
+            Err(Error { kind: ErrorKind::Throttled { .. }, .. }) => Outcome::Throttled,
+            Err(_) => Outcome::Error,
+        };
+        if outcome != Outcome::Ok {
+            span.record("error", <&str>::from(outcome));
+        }
+        let is_write = effect == Effect::Write;
+        self.budget.report(Reading { is_write, outcome, took: began.elapsed() });
+        answer
     }
 }
 

@@ -138,8 +138,13 @@ impl<'a> BootSpec<'a> {
         self.inputs().any(|input| (input.store, input.name) == (store, name))
     }
 
+    pub fn stores(&self) -> impl Iterator<Item = Store> {
+        self.inputs().map(|input| input.store)
+    }
+
     /// Fails if an object that the spec needs is missing. Makes no call.
     pub fn fingerprints(&self, cx: &Context) -> Result<Fingerprints, Verdict> {
+        self.stores().try_for_each(|store| store.in_sight(cx, self.namespace))?;
         let version = |input: Input<'_>| match input.store.version(cx, self.namespace, input.name) {
             None if !input.optional => Err(input.store.missing(self.namespace, input.name)),
             version => Ok(version),

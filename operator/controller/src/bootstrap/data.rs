@@ -9,7 +9,7 @@ use sandyard_api::Reason;
 use sandyard_api::conditions::Verdict;
 use secrecy::SecretString;
 
-use crate::cluster::describe;
+use crate::cluster::{Sight, describe};
 use crate::context::Context;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -19,6 +19,25 @@ pub enum Store {
 }
 
 impl Store {
+    /// Fails unless the cache can tell which of these a namespace has.
+    pub fn in_sight(self, cx: &Context, namespace: &str) -> Result<(), Verdict> {
+        let own = &cx.options.namespace;
+        match cx.served.watch(self, namespace) {
+            Sight::Open => Ok(()),
+            Sight::Opening => {
+                Err(Verdict::new(Reason::Connecting, format!("Listing the namespace's {self:?}s")))
+            }
+            Sight::Forbidden => Err(Verdict::new(
+                Reason::NamespaceNotServed,
+                format!(
+                    "The operator may not read {self:?}s in namespace {namespace}. Have it added to \
+                     the chart's servedNamespaces, or run `kubectl -n {namespace} create rolebinding \
+                     sandyard --clusterrole sandyard-secret-reader --serviceaccount {own}:sandyard`."
+                ),
+            )),
+        }
+    }
+
     /// From the cache. It stands for the content in fingerprints, which must not depend on secrets.
     pub fn version(self, cx: &Context, namespace: &str, name: &str) -> Option<String> {
         match self {

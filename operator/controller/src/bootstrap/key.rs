@@ -4,13 +4,14 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context as _, anyhow, bail};
+use anyhow::{Context as _, anyhow};
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Secret;
 use kube::api::{ObjectMeta, PostParams};
 use kube::{Api, Client};
 use sandyard_api::annotations::ROTATE;
 use sandyard_protocol::token::{PublicKey, SigningKey};
+use sandyard_providers::FENCE;
 use secrecy::ExposeSecret;
 
 use crate::cluster::{Stored, describe};
@@ -45,14 +46,7 @@ pub async fn keyring(client: &Client, namespace: &str) -> anyhow::Result<Keyring
                 ObjectMeta { name: Some(KEY_SECRET.to_owned()), ..ObjectMeta::default() };
             let mut fresh = Secret { metadata, ..Secret::default() };
             set(&mut fresh, SIGNING, SigningKey::generate().encode().expose_secret());
-            match secrets.create(&PostParams::default(), &fresh).await {
-                Err(kube::Error::Api(status)) if status.code == 404 => {
-                    bail!(
-                        "there is no namespace {namespace}; run `kubectl create namespace {namespace}`"
-                    )
-                }
-                created => created.map_err(failed)?,
-            }
+            secrets.create(&PostParams::default(), &fresh).await.map_err(failed)?
         }
     };
     if let Some(asked) = secret
@@ -74,7 +68,7 @@ pub async fn keyring(client: &Client, namespace: &str) -> anyhow::Result<Keyring
 pub async fn follow_keyring(cx: Arc<Context>) {
     loop {
         cx.agents.key_changed.notified().await;
-        match keyring(&cx.client, &cx.options.namespace).await {
+        match FENCE.guard(Box::pin(keyring(&cx.client, &cx.options.namespace))).await {
             Ok(keyring) if keyring.id == cx.agents.keyring.read().id => {}
             Ok(keyring) => {
                 tracing::info!("the signing keys have changed");

@@ -47,13 +47,8 @@ pub struct Agents {
 }
 
 impl Agents {
-    pub fn new(executable: Executable, keyring: Keyring) -> anyhow::Result<Self> {
-        Ok(Self {
-            executable,
-            keyring: keyring.into(),
-            key_changed: Notify::new(),
-            connector: Connector::new()?,
-        })
+    pub fn new(executable: Executable, keyring: Keyring, connector: Connector) -> Self {
+        Self { executable, keyring: keyring.into(), key_changed: Notify::new(), connector }
     }
 
     pub fn trust(&self, audience: &str) -> Trust {

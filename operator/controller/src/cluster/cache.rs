@@ -2,18 +2,21 @@
 //! object older than the last pass left it.
 
 use std::collections::HashSet;
+use std::fmt::Debug;
 use std::pin::pin;
 use std::sync::Arc;
 
 use futures::StreamExt;
 use futures::channel::mpsc;
-use kube::core::DeserializeGuard;
+use kube::core::error_boundary::InvalidObject;
+use kube::core::{DeserializeGuard, ObjectMeta};
 use kube::runtime::reflector::store::Writer;
 use kube::runtime::reflector::{ObjectRef, Store};
 use kube::runtime::watcher::{self, Event};
 use kube::runtime::{WatchStreamExt, reflector};
 use kube::{Api, Resource, ResourceExt};
 use parking_lot::Mutex;
+use serde::de::DeserializeOwned;
 use tokio::sync::oneshot;
 use tokio::task::JoinSet;
 
@@ -139,49 +142,78 @@ pub fn watch<K: Watched>(
     tasks: &mut JoinSet<()>,
 ) -> impl Future<Output = ()> + use<K> {
     let (filled, is_filled) = oneshot::channel();
-    tasks.spawn(reflect::<K>(cx.clone(), filled));
+    let (cx, mut filled) = (cx.clone(), Some(filled));
+    tasks.spawn(async move {
+        let api = Api::all(cx.client.clone());
+        let listed = || filled.take().into_iter().for_each(|filled| filled.send(()).unwrap_or(()));
+        reflect(&cx, api, readable::<K>, listed).await
+    });
     async { is_filled.await.unwrap_or_default() }
 }
 
-async fn reflect<K: Watched>(cx: Arc<Context>, filled: oneshot::Sender<()>) {
-    let (cache, kind) = (K::cache(&cx), K::kind(&()));
-    let api = Api::<DeserializeGuard<K>>::all(cx.client.clone());
-    let mut events =
-        pin!(watcher::watcher(api, watcher::Config::default().page_size(100)).default_backoff());
-    let mut filled = Some(filled);
-    let mut unlisted = HashSet::new();
-    // One unreadable object must not fail the whole watch.
-    let readable = |guarded: DeserializeGuard<K>| {
-        let log = |error: &kube::core::error_boundary::InvalidObject| {
-            tracing::error!(%kind, namespace = error.metadata.namespace, name = error.metadata.name, %error, "unreadable");
-        };
-        guarded.0.inspect_err(log).ok()
+/// One unreadable object must not fail the whole watch.
+fn readable<K: Watched>(guarded: DeserializeGuard<K>) -> Option<K> {
+    let log = |error: &InvalidObject| {
+        let ObjectMeta { namespace, name, .. } = &error.metadata;
+        tracing::error!(kind = %K::kind(&()), namespace, name, %error, "unreadable");
     };
+    guarded.0.inspect_err(log).ok()
+}
+
+/// Keeps the cache true to `api`, and calls `listed` after each whole list. The watch of a single
+/// namespace ends if it is forbidden, and any other goes on for good.
+pub(super) async fn reflect<K: Watched, Sent>(
+    cx: &Context,
+    api: Api<Sent>,
+    unwrap: fn(Sent) -> Option<K>,
+    mut listed: impl FnMut(),
+) where
+    Sent: Resource + Clone + Debug + DeserializeOwned + Send + 'static,
+{
+    let (cache, kind) = (K::cache(cx), K::kind(&()));
+    let namespace = api.namespace().map(str::to_owned);
+    let restarts = cx.metrics.watch_restarts(&kind);
+    // The server ends each watch by then, so the client's read timeout tells of one gone silent.
+    let config = watcher::Config::default().timeout(cx.options.watch_timeout.as_secs() as u32);
+    let mut events = pin!(watcher::watcher(api, config.page_size(100)).default_backoff());
+    let mut unlisted = HashSet::new();
     while let Some(event) = events.next().await {
         match event {
             Ok(Event::Init) => {
-                unlisted = cache.store.state().iter().map(|object| key(&**object)).collect()
+                let held =
+                    cache.filter(|it| namespace.is_none() || it.meta().namespace == namespace);
+                unlisted = held.iter().map(|object| key(&**object)).collect();
             }
-            Ok(Event::InitApply(guarded)) => {
-                unlisted.remove(&key(&guarded));
+            Ok(Event::InitApply(sent)) => {
+                unlisted.remove(&key(&sent));
                 // Versions may have gone backwards, if the cluster was restored.
                 let differs = |held: Option<&K>, new: &K| {
                     held.is_none_or(|held| version(held) != version(new))
                 };
-                readable(guarded).into_iter().for_each(|object| cache.put(&cx, object, differs));
+                unwrap(sent).into_iter().for_each(|object| cache.put(cx, object, differs));
             }
             Ok(Event::InitDone) => {
-                std::mem::take(&mut unlisted).iter().for_each(|key| cache.remove(&cx, key));
-                filled.take().map(|filled| filled.send(()));
+                std::mem::take(&mut unlisted).iter().for_each(|key| cache.remove(cx, key));
+                listed();
             }
-            Ok(Event::Apply(guarded)) => {
+            Ok(Event::Apply(sent)) => {
                 let newer = |held: Option<&K>, new: &K| held.is_none_or(|held| is_newer(new, held));
-                readable(guarded).into_iter().for_each(|object| cache.put(&cx, object, newer));
+                unwrap(sent).into_iter().for_each(|object| cache.put(cx, object, newer));
             }
-            Ok(Event::Delete(guarded)) => cache.remove(&cx, &key(&guarded)),
-            Err(error) => tracing::warn!(%kind, %error, "watch failed"),
+            Ok(Event::Delete(sent)) => cache.remove(cx, &key(&sent)),
+            Err(error) if namespace.is_some() && is_forbidden(&error) => return,
+            Err(error) => {
+                restarts.inc();
+                tracing::warn!(%kind, namespace, %error, "reopening a watch");
+            }
         }
     }
+}
+
+fn is_forbidden(error: &watcher::Error) -> bool {
+    use watcher::Error::{InitialListFailed, WatchStartFailed};
+    let (InitialListFailed(error) | WatchStartFailed(error)) = error else { return false };
+    matches!(error, kube::Error::Api(status) if status.is_forbidden())
 }
 
 pub(super) fn key<K: Watched>(object: &impl Resource) -> ObjectRef<K> {

@@ -11,12 +11,14 @@ use kube::runtime::controller::{Action, Config, Error, applier};
 use kube::runtime::reflector::ObjectRef;
 use parking_lot::Mutex;
 use sandyard_api::{Health, Reason};
+use sandyard_providers::FENCE;
 use tokio::sync::Semaphore;
 use tracing::Instrument;
 
 use super::cache::key;
 use super::{Kind, Pass, Stored, Turn, describe};
 use crate::context::Context;
+use crate::metrics::Stopwatch;
 use crate::retry;
 
 /// Passes that may be busy at once. One that waits on a vendor gives up its [`Turn`].
@@ -51,6 +53,8 @@ struct Controller<K: Kind> {
     cx: Arc<Context>,
     turns: Arc<Semaphore>,
     failures: Mutex<HashMap<ObjectRef<K>, u32>>,
+    /// For objects that are being worked on.
+    stopwatches: Mutex<HashMap<ObjectRef<K>, Box<Stopwatch>>>,
 }
 
 pub async fn control<K: Kind>(cx: Arc<Context>) {
@@ -59,6 +63,7 @@ pub async fn control<K: Kind>(cx: Arc<Context>) {
         cx,
         turns: Arc::new(Semaphore::new(TURNS)),
         failures: Mutex::default(),
+        stopwatches: Mutex::default(),
     });
     let passes = applier(
         // In a task of its own, a pass that panics takes no other object with it.
@@ -78,6 +83,7 @@ pub async fn control<K: Kind>(cx: Arc<Context>) {
             let mut key = ObjectRef::new(&gone.name);
             key.namespace = gone.namespace;
             controller.failures.lock().remove(&key);
+            controller.stopwatches.lock().remove(&key);
         }
     });
     let flushes = async {
@@ -91,22 +97,40 @@ pub async fn control<K: Kind>(cx: Arc<Context>) {
 
 impl<K: Kind> Controller<K> {
     async fn visit(self: Arc<Self>, key: ObjectRef<K>) -> Action {
+        let queued = Instant::now();
+        // Or a Secret that has yet to be listed would be taken for missing.
+        Box::pin(self.cx.served.settled(key.namespace.as_deref().unwrap_or_default())).await;
         let turn = Turn::wait(&self.turns).await;
-        // Boxed, so that the thousands that may be waiting for a turn stay small.
-        let next = Box::pin(self.pass(&key, turn)).await;
+        // Boxed, so that the thousands that may be waiting for a turn stay small. The fence around
+        // the whole pass holds back its calls to agents and to the API server too.
+        let next = Box::pin(FENCE.guard(Box::pin(self.pass(&key, turn, queued)))).await;
         self.schedule(key, next)
     }
 
-    async fn pass(&self, key: &ObjectRef<K>, turn: Turn) -> Next {
-        let object =
-            K::cache(&self.cx).get(key.namespace.as_deref().unwrap_or_default(), &key.name);
+    async fn pass(&self, key: &ObjectRef<K>, turn: Turn, queued: Instant) -> Next {
+        let (kind, namespace) = (K::kind(&()), key.namespace.as_deref());
+        let mut stopwatch = self.stopwatches.lock().remove(key).unwrap_or_default();
+        let object = K::cache(&self.cx).get(namespace.unwrap_or_default(), &key.name);
         let Some(object) = object.filter(|object| !object.is_deleting() || object.has_finalizer())
         else {
             return Next::OnChange;
         };
-        let began = Instant::now();
-        let result = K::reconcile(&mut Pass::new(self.cx.clone(), object, turn)).await;
-        self.cx.metrics.count_pass(&K::kind(&()), began.elapsed());
+        let (began, was_up) = (Instant::now(), object.is_up());
+        let mut pass = Pass::new(self.cx.clone(), object, turn);
+        let span = tracing::debug_span!("pass", %kind, namespace, name = key.name);
+        let next = Self::next_after(K::reconcile(&mut pass).instrument(span).await);
+        self.cx.metrics.count_pass(&kind, began.elapsed());
+
+        stopwatch.add_pass(queued..Instant::now(), pass.turn.time_away(), next);
+        if pass.object.is_up() && !was_up {
+            self.cx.metrics.count_start(&stopwatch);
+        } else if matches!(next, Next::Now | Next::Poll(_) | Next::BackOff(_)) {
+            self.stopwatches.lock().insert(key.clone(), stopwatch);
+        }
+        next
+    }
+
+    fn next_after(result: kube::Result<Next>) -> Next {
         result.unwrap_or_else(|error| {
             match &error {
                 kube::Error::Api(status) if matches!(status.code, 404 | 409) => {

@@ -3,20 +3,50 @@
 mod cache;
 mod control;
 mod pass;
+mod preflight;
+mod rights;
+mod served;
 
 use std::fmt::Debug;
+use std::time::Duration;
 
-use kube::{Api, Client, Resource, ResourceExt};
+use anyhow::Context as _;
+use kube::{Api, Client, Config, Resource, ResourceExt};
 use sandyard_api::Reason;
 use sandyard_api::conditions::Summarized;
+use sandyard_providers::outbound;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 pub use cache::{Cache, Change, watch};
 pub use control::{Next, control};
 pub use pass::{Pass, Turn};
+pub use preflight::preflight;
+pub use served::{Served, Sight};
 
 use crate::context::Context;
+
+/// How late the server may be in ending a watch. Two seconds more, and kube would reopen it unseen.
+const WATCH_GRACE: Duration = Duration::from_secs(3);
+
+/// A connection that stays silent for longer than a watch lasts is taken for dead.
+pub async fn config(watch_timeout: Duration) -> anyhow::Result<Config> {
+    let mut config = Config::infer().await.context("cannot find a cluster; set KUBECONFIG")?;
+    config.read_timeout = Some(watch_timeout + WATCH_GRACE);
+    config.reset_reader_on_write = true;
+    // That proxy is the way out to the vendors.
+    config.proxy_url.take_if(|_| outbound::proxy_address().is_some());
+    Ok(config)
+}
+
+/// Gives a request the deadline that kube's client lacks.
+pub async fn within<T>(
+    limit: Duration,
+    request: impl Future<Output = kube::Result<T>>,
+) -> kube::Result<T> {
+    let answer = tokio::time::timeout(limit, request).await;
+    answer.map_err(|elapsed| kube::Error::Service(elapsed.into()))?
+}
 
 /// A type that the operator keeps a cache of.
 pub trait Watched:
@@ -26,6 +56,11 @@ pub trait Watched:
 
     /// Queues whatever a change to one of these bears upon.
     fn changed(cx: &Context, change: &Change<Self>);
+
+    /// Whether it has a VM that is booted and running. The time taken to become so is measured.
+    fn is_up(&self) -> bool {
+        false
+    }
 }
 
 /// A type that the operator has a controller for.

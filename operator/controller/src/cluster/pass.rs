@@ -2,7 +2,7 @@
 
 use std::pin::pin;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use kube::ResourceExt;
 use kube::api::{DeleteParams, Patch, PatchParams, Preconditions};
@@ -14,8 +14,9 @@ use sandyard_api::conditions::Summary;
 use serde::Serialize;
 use serde_json::json;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tracing::Instrument;
 
-use super::{Kind, Stored, describe};
+use super::{Kind, Stored, describe, within};
 use crate::context::Context;
 
 const API_TIMEOUT: Duration = Duration::from_secs(30);
@@ -23,23 +24,38 @@ const MAX_EVENT_BYTES: usize = 1024;
 
 /// A place among the passes that may be busy at once.
 #[derive(Clone)]
-pub struct Turn(Arc<Mutex<Option<OwnedSemaphorePermit>>>);
+pub struct Turn(Arc<Mutex<Place>>);
+
+struct Place {
+    permit: Option<OwnedSemaphorePermit>,
+    away: Duration,
+}
 
 impl Turn {
     const PATIENCE: Duration = Duration::from_millis(50);
 
     pub(super) async fn wait(turns: &Arc<Semaphore>) -> Self {
-        Self(Arc::new(Mutex::new(turns.clone().acquire_owned().await.ok())))
+        let permit = turns.clone().acquire_owned().await.ok();
+        Self(Arc::new(Mutex::new(Place { permit, away: Duration::ZERO })))
     }
 
     /// Lets another pass in if `work` is slow, so that one slow vendor holds up nothing else.
     pub async fn yield_if_slow<T>(&self, work: impl Future<Output = T>) -> T {
-        let mut work = pin!(work);
-        if let Ok(output) = tokio::time::timeout(Self::PATIENCE, &mut work).await {
-            return output;
-        }
-        self.0.lock().take();
-        work.await
+        let (mut work, began) = (pin!(work), Instant::now());
+        let output = match tokio::time::timeout(Self::PATIENCE, &mut work).await {
+            Ok(output) => output,
+            Err(_) => {
+                self.0.lock().permit.take();
+                work.await
+            }
+        };
+        self.0.lock().away += began.elapsed();
+        output
+    }
+
+    /// How long the pass has spent on vendors and VMs.
+    pub(super) fn time_away(&self) -> Duration {
+        self.0.lock().away
     }
 }
 
@@ -162,14 +178,12 @@ impl<K: Kind> Pass<K> {
 }
 
 impl Context {
-    /// Makes one API call, in its turn and with a deadline, which kube's client lacks.
+    /// Makes one API call, in its turn and with a deadline.
     pub async fn call_api<T>(
         &self,
         request: impl Future<Output = kube::Result<T>>,
     ) -> kube::Result<T> {
         let _permit = self.api_calls.acquire().await;
-        tokio::time::timeout(API_TIMEOUT, request)
-            .await
-            .map_err(|elapsed| kube::Error::Service(elapsed.into()))?
+        within(API_TIMEOUT, request).instrument(tracing::debug_span!("API call")).await
     }
 }

@@ -8,7 +8,7 @@ use sandyard_providers::{Budget, Error, ErrorKind, Result, Vm};
 
 use super::Account;
 use crate::context::Context;
-use crate::{retry, triggers};
+use crate::{metrics, retry, triggers};
 
 /// An account that has worked is not called unavailable for fewer failed lists in a row than this.
 const TOLERATED_FAILURES: u32 = 3;
@@ -62,7 +62,7 @@ pub async fn keep_listing(cx: Arc<Context>, account: Arc<Account>, budget: Arc<B
 pub async fn list_pages(account: &Account, mut take: impl FnMut(Vec<Vm>)) -> Result<u32> {
     let (mut cursor, mut cursors) = (None, HashSet::new());
     loop {
-        let mut page = account.vendor.list(cursor.as_deref()).await?;
+        let mut page = metrics::during("list", account.vendor.list(cursor.as_deref())).await?;
         page.vms.retain(|vm| {
             vm.tags.as_ref().is_some_and(|tags| tags.installation == account.settings.installation)
         });

@@ -35,7 +35,7 @@ pub async fn connect(cx: &Arc<Context>, provider: &Provider) -> Result<Arc<Accou
             Some(reference) => Some(read_key(cx, reference).await?),
             None => None,
         },
-        budget: budget.clone(),
+        budget: budget.metered(cx.metrics.meter(name)),
     };
     let vendor =
         settings.vendor.connect(connection).map_err(|error| vendor_trouble(name, &error))?;

@@ -9,6 +9,7 @@ use bollard::{API_DEFAULT_VERSION, Docker};
 use tokio::sync::OnceCell;
 
 use crate::lane::{Effect, Lane};
+use crate::meter::Outcome;
 use crate::text::{quote, root_cause};
 use crate::{Connection, Error, ErrorKind, Result};
 
@@ -107,7 +108,11 @@ impl Engine {
             Intent::Act => (&self.act, Effect::Write),
             Intent::Transfer => (&self.transfer, Effect::Write),
         };
-        lane.run(effect, || async move { self.sort(effect, request(client.clone()).await) }).await
+        let exchange = || async move { self.sort(effect, request(client.clone()).await) };
+        lane.run_judged(effect, exchange, |answer| {
+            answer.as_ref().err().map_or(Outcome::Ok, |refusal| Outcome::of_status(refusal.status))
+        })
+        .await
     }
 
     pub async fn send<T, F>(&self, intent: Intent, request: impl FnOnce(Docker) -> F) -> Result<T>

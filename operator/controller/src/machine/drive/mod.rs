@@ -18,6 +18,7 @@ use super::{Activity, Fault, LEASE, Outcome, Subject, explain};
 use crate::bootstrap::Resolved;
 use crate::context::Context;
 use crate::inventory::Account;
+use crate::metrics::during;
 
 /// In place of a fingerprint, for rules that may be anything.
 const UNKNOWN_NETWORK: &str = "unknown";
@@ -102,7 +103,7 @@ impl<'a> Driver<'a> {
             let taken = match decide(&self.goal, self.record, &self.seen, self.cx.now()) {
                 // Boxed, so that a pass over a settled VM does not pay for their size.
                 Step::Read(read) => Box::pin(self.read(read)).await,
-                Step::Act(effect) => Box::pin(self.act(effect)).await,
+                Step::Act(effect) => Box::pin(during(effect.into(), self.act(effect))).await,
                 Step::Booted => {
                     self.note_booted();
                     Ok(())
