@@ -1,6 +1,7 @@
 //! Measures a release build, each figure beside what it is judged against, in one run.
 
 mod access;
+mod availability;
 mod barrier;
 mod floor;
 mod pipeline;
@@ -31,6 +32,10 @@ enum Name {
     Writes,
     /// The operator's memory, empty and with 10,000 workspaces
     Memory,
+    /// From SIGTERM until a standby has served a new workspace
+    Handover,
+    /// A crash with 10,000 settled workspaces: writes, vendor calls, and the time to a new one
+    Restart,
     /// How soon a golden's stop snapshot is noticed
     Barrier,
     /// Releases and promotions, beside the vendor's delays added up
@@ -142,6 +147,8 @@ async fn measure(names: &[Name]) -> Result<Vec<Row>> {
             Name::Burst => scale::burst().await?,
             Name::Writes => scale::writes().await?,
             Name::Memory => scale::memory().await?,
+            Name::Handover => availability::handover().await?,
+            Name::Restart => availability::restart().await?,
             Name::Barrier => barrier::measure().await?,
             Name::Release => pipeline::release().await?,
             Name::Rotation => pipeline::rotation().await?,

@@ -13,10 +13,10 @@ const BURST: usize = 1000;
 const ROUNDS: usize = 3;
 
 /// Long enough for the counts in status to catch up.
-const SETTLING: Duration = Duration::from_secs(5);
+pub const SETTLING: Duration = Duration::from_secs(5);
 
 /// Longer than the inventory's interval.
-const REST: Duration = Duration::from_secs(35);
+pub const REST: Duration = Duration::from_secs(35);
 
 pub async fn burst() -> Result<Vec<Row>> {
     let rig = Rig::start().await?;
