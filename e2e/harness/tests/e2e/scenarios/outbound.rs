@@ -78,11 +78,10 @@ async fn tls_front() -> Result<(String, [Server; 2])> {
     let identity = rcgen::generate_simple_self_signed([VENDOR, VMS].map(String::from))?;
     let key = PrivatePkcs8KeyDer::from(identity.signing_key.serialize_der());
     let ring = CryptoProvider::get_default().context("TLS is not set up")?;
-    let config =
-        ServerConfig::builder_with_provider(ring.clone())
-            .with_safe_default_protocol_versions()?
-            .with_no_client_auth()
-            .with_single_cert(vec![identity.cert.der().clone()], key.into())?;
+    let config = ServerConfig::builder_with_provider(ring.clone())
+        .with_safe_default_protocol_versions()?
+        .with_no_client_auth()
+        .with_single_cert(vec![identity.cert.der().clone()], key.into())?;
     let (acceptor, port) = (TlsAcceptor::from(Arc::new(config)), behind.port);
     let front = Server::tcp(move |stream| {
         let handshake = acceptor.accept(stream);
