@@ -6,6 +6,7 @@ use secrecy::SecretString;
 use serde::Deserialize;
 
 use crate::docker::{self, Docker};
+use crate::runtime::Runtime;
 use crate::vercel::{self, Vercel};
 use crate::{Budget, Provider, Result};
 
@@ -14,6 +15,7 @@ use crate::{Budget, Provider, Result};
 #[serde(rename_all = "camelCase")]
 pub enum Vendor {
     Docker(docker::Settings),
+    Runtime {},
     Vercel(vercel::Settings),
 }
 
@@ -32,6 +34,7 @@ impl Vendor {
     pub fn account(&self) -> String {
         match self {
             Self::Docker(_) => "docker".to_owned(),
+            Self::Runtime {} => "runtime".to_owned(),
             Self::Vercel(settings) => {
                 format!("vercel/{}/{}", settings.team_id, settings.project_id)
             }
@@ -42,6 +45,7 @@ impl Vendor {
     pub fn connect(&self, connection: Connection) -> Result<Arc<dyn Provider>> {
         Ok(match self {
             Self::Docker(settings) => Arc::new(Docker::new(settings, connection)?),
+            Self::Runtime {} => Arc::new(Runtime::new(connection)?),
             Self::Vercel(settings) => Arc::new(Vercel::new(settings, connection)?),
         })
     }

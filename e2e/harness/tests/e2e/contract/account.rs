@@ -1,14 +1,16 @@
 //! A new installation in a vendor's account, and the steps that many tests take in it.
 
+use std::env;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use sandyard_e2e::site;
 use sandyard_providers::{
     Command, Connection, Launch, Provider, Role, Size, Snapshot, Snapshots, Source, State, Tags,
     Vendor, Vm,
 };
+use sandyard_sim::{Simulator, SnapshotStatus};
 
 use super::{eventually, unique, with_cleanup};
 
@@ -180,4 +182,22 @@ pub fn command(program: &str, args: &[&str]) -> Command {
 
 pub fn shell(script: &str) -> Command {
     command("/bin/sh", &["-c", script])
+}
+
+/// The values of `SANDYARD_LIVE_VENDOR_NAME` for each name. They are set all together or not at all.
+pub fn live<const N: usize>(vendor: &str, names: [&str; N]) -> Result<Option<[String; N]>> {
+    let names = names.map(|name| format!("SANDYARD_LIVE_{vendor}_{name}"));
+    let unset: Vec<_> = names.iter().filter(|name| env::var(name).is_err()).collect();
+    ensure!(unset.is_empty() || unset.len() == N, "{unset:?} must be set too");
+    Ok(unset.is_empty().then(|| names.each_ref().map(|name| env::var(name).unwrap_or_default())))
+}
+
+/// Waits until nothing is left at a simulator, whoever's it is.
+pub async fn emptied(sim: &Simulator) -> Result<()> {
+    assert_eq!(sim.vms().await?, []);
+    eventually("the snapshots to go", async || {
+        let snapshots = sim.snapshots().await?;
+        Ok(snapshots.iter().all(|it| it.status == SnapshotStatus::Deleted).then_some(()))
+    })
+    .await
 }

@@ -41,6 +41,8 @@ mod docker;
 mod docker_copies;
 mod docker_engine;
 mod docker_images;
+mod runtime;
+mod runtime_oddities;
 mod vercel;
 mod vercel_faults;
 

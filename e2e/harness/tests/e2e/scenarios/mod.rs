@@ -8,16 +8,16 @@ macro_rules! scenarios {
 
 macro_rules! on {
     (everywhere $list:tt) => {
-        on!(group everywhere $list: docker vercel);
+        on!(group everywhere $list: docker vercel runtime);
     };
     (hosted $list:tt) => {
-        on!(group hosted $list: vercel);
+        on!(group hosted $list: vercel runtime);
     };
     (with_snapshots $list:tt) => {
-        on!(group with_snapshots $list: docker vercel);
+        on!(group with_snapshots $list: docker vercel runtime);
     };
     (with_pause $list:tt) => {
-        on!(group with_pause $list: docker);
+        on!(group with_pause $list: docker runtime);
     };
     (group $group:ident $list:tt: $($vendor:ident)*) => {
         mod $group {

@@ -6,6 +6,7 @@ mod cloud;
 mod control;
 #[allow(dead_code)]
 mod guest;
+mod runtime;
 mod server;
 mod table;
 mod traffic;
@@ -27,6 +28,8 @@ use crate::guest::{Host, Scratch};
 #[derive(Parser)]
 #[command(version, subcommand_value_name = "VENDOR", subcommand_help_heading = "Vendors")]
 enum Cli {
+    /// Runtime Cloud
+    Runtime(Options),
     /// Vercel Sandbox
     Vercel(Options),
     /// The first process of a guest
@@ -80,6 +83,7 @@ struct Vendor {
 
 fn main() -> Result<()> {
     let (vendor, options) = match Cli::parse() {
+        Cli::Runtime(options) => (runtime::VENDOR, options),
         Cli::Vercel(options) => (vercel::VENDOR, options),
         Cli::Init { host_ports } => return guest::init::run(host_ports),
     };

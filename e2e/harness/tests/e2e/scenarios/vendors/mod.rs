@@ -1,5 +1,7 @@
 //! The same YAML at every vendor. What is peculiar to one is in a file of its own.
 
+mod runtime;
+
 use std::time::Duration;
 
 use anyhow::Result;
