@@ -12,6 +12,7 @@ use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
+use rustix::mount::{MountFlags, mount, mount_bind};
 use serde_json::json;
 
 use crate::cluster::{Cluster, Storage};
@@ -27,6 +28,16 @@ pub const HOST_NAME: &str = "node.test";
 const BRIDGE: &str = "pods";
 const DIR: &str = "/run/node";
 
+/// A kubelet insists on changing these, and they are the whole host's. So it gets plain files.
+const KERNEL_SETTINGS: [&str; 6] = [
+    "vm/overcommit_memory",
+    "vm/panic_on_oom",
+    "kernel/panic",
+    "kernel/panic_on_oops",
+    "kernel/keys/root_maxkeys",
+    "kernel/keys/root_maxbytes",
+];
+
 pub struct Node {
     _processes: Vec<Process>,
     pub cluster: Cluster,
@@ -37,6 +48,10 @@ impl Node {
     pub async fn start(images: &Path, pause: &str) -> Result<Self> {
         ensure!(enclosure::is_inside(), "a node would take over this machine");
         fs::create_dir(DIR)?;
+        // A simulator's guests may mount a /proc only if one is in view with nothing covered.
+        let proc = Path::new(DIR).join("proc");
+        fs::create_dir(&proc)?;
+        mount("proc", proc, "proc", MountFlags::empty(), None)?;
         set_up_network().await?;
         let cluster =
             Cluster::bare(Storage::Scratch, Some(SocketAddrV4::new(ADDRESS, 443))).await?;
@@ -107,7 +122,9 @@ async fn set_up_network() -> Result<()> {
         {"type": "bridge", "bridge": BRIDGE, "ipam": ipam},
         {"type": "tuning", "sysctl": {"net.ipv4.conf.all.route_localnet": "1"}},
     ]});
-    Ok(fs::write(Path::new(DIR).join("pods.conflist"), network.to_string())?)
+    let networks = Path::new(DIR).join("networks");
+    fs::create_dir(&networks)?;
+    Ok(fs::write(networks.join("pods.conflist"), network.to_string())?)
 }
 
 fn containerd(pause: &str) -> Result<Process> {
@@ -120,7 +137,7 @@ fn containerd(pause: &str) -> Result<Process> {
         sandbox_image = "{pause}"
         restrict_oom_score_adj = true
         disable_apparmor = true
-        cni = {{ bin_dir = "{DIR}/plugins", conf_dir = "{DIR}" }}
+        cni = {{ bin_dir = "{DIR}/plugins", conf_dir = "{DIR}/networks" }}
         "#
     );
     fs::write(Path::new(DIR).join("containerd.toml"), config)?;
@@ -128,15 +145,16 @@ fn containerd(pause: &str) -> Result<Process> {
 }
 
 fn dns() -> Result<Process> {
-    // Programs on the node read this too. Outside the enclosure the host's file stays as it is.
-    let hosts = Path::new(DIR).join("hosts");
-    fs::write(&hosts, format!("127.0.0.1 localhost\n{ADDRESS} {HOST_NAME}\n"))?;
-    rustix::mount::mount_bind(hosts, "/etc/hosts")?;
+    // Programs on the node read this too.
+    cover("/etc/hosts", &format!("127.0.0.1 localhost\n{ADDRESS} {HOST_NAME}\n"))?;
     let args = ["--no-daemon", "--conf-file=/dev/null", "--no-resolv", "--local=/#/"];
     spawn("dns", Command::new("dnsmasq").args(args))
 }
 
 async fn kubelet(cluster: &Cluster) -> Result<Process> {
+    for setting in KERNEL_SETTINGS {
+        cover(&format!("/proc/sys/{setting}"), "0")?;
+    }
     let config = json!({
         "apiVersion": "kubelet.config.k8s.io/v1beta1",
         "kind": "KubeletConfiguration",
@@ -145,7 +163,8 @@ async fn kubelet(cluster: &Cluster) -> Result<Process> {
         "clusterDNS": [ADDRESS],
         "clusterDomain": "cluster.local",
         "resolvConf": "",
-        // It leaves the host's cgroups, swap and kernel settings as it finds them.
+        "volumePluginDir": format!("{DIR}/volumes"),
+        // It leaves the host's cgroups, swap and limits as it finds them.
         "cgroupsPerQOS": false,
         "enforceNodeAllocatable": [],
         "failSwapOn": false,
@@ -161,6 +180,13 @@ async fn kubelet(cluster: &Cluster) -> Result<Process> {
     kubelet.args(["--config=kubelet.json", "--kubeconfig"]).arg(cluster.kubeconfig());
     kubelet.args([format!("--hostname-override={ADDRESS}"), format!("--node-ip={ADDRESS}")]);
     spawn("kubelet", &mut kubelet)
+}
+
+/// Puts another file in the place of one of the host's, for the enclosure alone.
+fn cover(path: &str, text: &str) -> Result<()> {
+    let file = Path::new(DIR).join(path.replace('/', "-"));
+    fs::write(&file, text)?;
+    mount_bind(file, path).with_context(|| format!("cannot cover {path}"))
 }
 
 fn spawn(name: &str, command: &mut Command) -> Result<Process> {

@@ -1,6 +1,7 @@
 //! What the chart renders and refuses.
 
 use anyhow::Result;
+use regex::Regex;
 use sandyard_e2e::source_file;
 use serde_json::{Value, json};
 
@@ -59,6 +60,8 @@ async fn it_holds_all_that_is_generated_and_marks_it_to_be_kept() -> Result<()> 
     }
     let (yaml, copy) = (source_file("crds/sandyard.yaml")?, format!("{CHART}/generated/crds.yaml"));
     assert!(source_file(&copy)? == yaml, "run e2e/generate");
+    // Helm writes a bound of 1.0 as 1.
+    let yaml = Regex::new(r"(imum: -?[0-9]+)\.0")?.replace_all(&yaml, "$1");
     let generated = serde_saphyr::from_multiple::<Value>(&yaml)?;
     assert_eq!(kept.len(), generated.len());
     for object in &generated {

@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::core::v1::{Pod, Secret};
 use kube::ResourceExt;
-use sandyard_api::{GoldenImage, Workspace};
+use sandyard_api::{GoldenImage, Reason, Workspace};
 use sandyard_e2e::cluster::{Cluster, OPERATOR_NAMESPACE};
 use sandyard_e2e::docker::{ImageOptions, root_filesystem};
 use sandyard_e2e::node::{HOST_NAME, Node, enclosure};
@@ -78,10 +78,7 @@ async fn life(node: &Node) -> Result<()> {
     team.put_secret("keys", &[("KEY", "carol's")]).await?;
     let with_keys = "{environmentRef: {name: web}, envFrom: [{secretRef: {name: keys}}]}";
     team.put::<Workspace>("carol", with_keys).await?;
-    team.until::<Workspace>("carol", "refused its Secret", |status| {
-        status.summary.verdict().is_some_and(|it| it.message.contains("servedNamespaces"))
-    })
-    .await?;
+    team.reason::<Workspace>("carol", Reason::NamespaceNotServed).await?;
     let chart = source_path(CHART);
     let values = format!("servedNamespaces={{team}},proxy.url=http://{HOST_NAME}:{PROXY_PORT}");
     helm_install(cluster, "upgrade", &chart, &values).await?;
@@ -214,7 +211,7 @@ async fn helm_install(cluster: &Cluster, verb: &str, chart: &Path, values: &str)
 
 async fn helm(cluster: &Cluster, args: &[&str]) -> Result<()> {
     let mut helm = cluster.command(&provide("helm").await?);
-    output(helm.args(args).args(["--namespace", OPERATOR_NAMESPACE, "--wait"])).await.map(drop)
+    output(helm.args(args).args(["--namespace", OPERATOR_NAMESPACE, "--wait", "--timeout=3m"])).await.map(drop)
 }
 
 async fn logs(cluster: &Cluster) -> Result<String> {
