@@ -42,11 +42,7 @@ impl Simulator {
         let url = url.context("the simulator ended before it listened")?.to_owned();
 
         // This fails only if a provider is installed already.
-        #[expect(
-            deprecated,
-            reason = "ring is the workspace's provider, and no TLS is spoken here"
-        )]
-        let _ = rustls::crypto::ring::default_provider().install_default();
+        let _ = crate::tls::ring().install_default();
         let http = reqwest::Client::builder().no_proxy().tls_certs_only([]).build()?;
         Ok(Self { process, url, http, switching: Default::default() })
     }

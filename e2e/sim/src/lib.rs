@@ -2,11 +2,14 @@
 
 mod faults;
 mod handle;
+mod internet;
 mod switches;
+pub mod tls;
 mod views;
 
 pub use faults::{Call, Effect, Fault, Op};
 pub use handle::Simulator;
+pub use internet::{Headers, Internet, MockInternet};
 pub use switches::{StopOrder, Switches};
 pub use views::{Aging, CommandView, SnapshotStatus, SnapshotView, VmState, VmView};
 

@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use crate::Internet;
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Switches {
@@ -45,6 +47,8 @@ pub struct Switches {
     pub vm_quota: Option<usize>,
     /// In guests booted from now on, these ports of 127.0.0.1 lead to the host's.
     pub host_ports: Vec<u16>,
+    /// What guests booted from now on find behind the firewall.
+    pub internet: Option<Internet>,
 }
 
 impl Switches {
@@ -73,6 +77,7 @@ impl Default for Switches {
             valid_key: None,
             vm_quota: None,
             host_ports: Vec::new(),
+            internet: None,
         }
     }
 }

@@ -3,6 +3,7 @@
 mod api;
 mod clock;
 mod faults;
+mod firewall;
 mod guests;
 mod light;
 mod limits;

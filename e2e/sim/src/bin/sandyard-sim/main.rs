@@ -4,6 +4,7 @@
 #[allow(dead_code)]
 mod cloud;
 mod control;
+mod firewall;
 #[allow(dead_code)]
 mod guest;
 mod runtime;

@@ -7,6 +7,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::vm::{Boot, Booting};
 use super::{Account, Cloud, Error, Locked, Result, Session, Spec, Vm, clock};
+use crate::firewall::Gateway;
 use crate::guest::Disk;
 
 /// The image that exists at every vendor.
@@ -72,7 +73,7 @@ impl Cloud {
             stopped_at: None,
             snapshotted_at: None,
         };
-        let disk = self.host.disk();
+        let (disk, id) = (self.host.disk(), session.id.clone());
         let boot = Boot {
             disk: disk.clone(),
             commands: Vec::new(),
@@ -80,7 +81,8 @@ impl Cloud {
             ready_at: now.saturating_add(clock::millis(switches.boot_delay)),
             timer: None,
             guest: Booting::new(async move {
-                let guest = self.host.boot(disk, source, &switches.host_ports).await?;
+                let gateway = Gateway::new(self, id)?;
+                let guest = self.host.boot(disk, source, &switches.host_ports, gateway).await?;
                 guest.make_dir(spec.cwd.clone(), true).await.map_err(anyhow::Error::from)?;
                 Ok(Arc::new(guest))
             }),

@@ -22,10 +22,11 @@ const FOLDERS: [(&str, u32); 7] = [
     ("var/lib", 0o755),
     ("var/tmp", 0o1777),
 ];
+pub const HOSTS: &str = "127.0.0.1 localhost guest\n";
 const FILES: [(&str, &str); 4] = [
     ("etc/passwd", "root:x:0:0:root:/root:/bin/sh\n"),
     ("etc/group", "root:x:0:\n"),
-    ("etc/hosts", "127.0.0.1 localhost guest\n"),
+    ("etc/hosts", HOSTS),
     ("etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files\n"),
 ];
 

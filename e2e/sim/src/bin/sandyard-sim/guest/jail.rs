@@ -20,7 +20,9 @@ use tokio_util::io::ReaderStream;
 
 use super::disk::Folder;
 use super::link::{self, Exec, Link, Refusal, Request};
+use super::uplink::{HTTPS_PORT, Uplink};
 use super::{Disk, Process};
+use crate::firewall::Gateway;
 
 /// Where a guest sees the simulator's own binary.
 const INIT: &str = "/dev/.sim/init";
@@ -32,6 +34,7 @@ const LENT: [&str; 7] =
 pub struct Jail {
     bwrap: Mutex<Child>,
     sockets: Folder,
+    uplink: Option<Uplink>,
     _host_relays: JoinSet<()>,
     _disk: Arc<Disk>,
 }
@@ -42,6 +45,7 @@ impl Jail {
         disk: Arc<Disk>,
         sockets: Folder,
         host_ports: &[u16],
+        gateway: Option<Gateway>,
     ) -> Result<Self> {
         let host_ports = BTreeSet::from_iter(host_ports.iter().copied());
         fs::create_dir(sockets.path())?;
@@ -52,9 +56,12 @@ impl Jail {
         }
 
         let root = disk.folder().context("a real guest needs a real disk")?;
-        let mut bwrap = bubblewrap(root, init, sockets.path())
+        let mut bwrap = bubblewrap(root, init, sockets.path());
+        let uplink = gateway.map(|it| Uplink::open(it, sockets.path(), &mut bwrap)).transpose()?;
+        let relayed = host_ports.into_iter().chain(uplink.is_some().then_some(HTTPS_PORT));
+        let mut bwrap = bwrap
             .args([INIT, "init"])
-            .args(host_ports.iter().map(u16::to_string))
+            .args(relayed.map(|port| port.to_string()))
             .spawn()
             .context("cannot run bwrap")?;
         // Init writes to its output once it listens.
@@ -62,7 +69,8 @@ impl Jail {
             let output = bwrap.wait_with_output().await?;
             bail!("the guest did not start: {}", String::from_utf8_lossy(&output.stderr).trim());
         }
-        let jail = Self { bwrap: Mutex::new(bwrap), sockets, _host_relays: relays, _disk: disk };
+        let jail =
+            Self { bwrap: Mutex::new(bwrap), sockets, uplink, _host_relays: relays, _disk: disk };
         // A socket's path has a limit, which the short one inside says nothing about.
         jail.dial().await.context("cannot reach the guest; is TMPDIR a very long path?")?;
         Ok(jail)
@@ -77,7 +85,10 @@ impl Jail {
         Ok(self.ask::<()>(&Request::Connect { port }).await?.1)
     }
 
-    pub(super) async fn run(&self, exec: Exec) -> Result<Process, Refusal> {
+    pub(super) async fn run(&self, mut exec: Exec) -> Result<Process, Refusal> {
+        if let Some(uplink) = &self.uplink {
+            uplink.add_variables(&mut exec.env);
+        }
         let (pid, link) = self.ask(&Request::Run(exec)).await?;
         let events = stream::unfold(link, |mut link| async {
             Some((link::receive(&mut link).await.ok()?, link))

@@ -6,6 +6,7 @@ mod jail;
 mod light;
 mod link;
 mod supervisor;
+mod uplink;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -22,6 +23,7 @@ use self::light::Pretence;
 pub use self::light::{Agent, agent_api};
 use self::link::Request;
 pub use self::link::{Event, Exec, Output, Refusal, Stream};
+use crate::firewall::Gateway;
 
 /// The machine on which guests run.
 pub enum Host {
@@ -33,7 +35,7 @@ impl Host {
     /// Boots a guest to be sure that it can, so that a fault shows now and not in some test.
     pub async fn real(scratch: &Scratch) -> Result<Self> {
         let host = Self::Real { store: scratch.store(), init: std::env::current_exe()? };
-        let guest = host.boot(host.disk(), None, &[]).await.context(
+        let guest = host.boot(host.disk(), None, &[], None).await.context(
             "guests need bubblewrap (bwrap) and user namespaces; --light runs without them",
         )?;
         guest.halt().await;
@@ -54,11 +56,13 @@ impl Host {
         disk: Arc<Disk>,
         source: Option<Arc<Disk>>,
         host_ports: &[u16],
+        gateway: Option<Gateway>,
     ) -> Result<Guest> {
         disk.fill(source).await?;
         Ok(match self {
             Self::Real { store, init } => {
-                let jail = Jail::start(init, disk, store.reserve("sockets"), host_ports).await?;
+                let sockets = store.reserve("sockets");
+                let jail = Jail::start(init, disk, sockets, host_ports, gateway).await?;
                 Guest::Real(Box::new(jail))
             }
             Self::Light => Guest::Light(Pretence::new(disk)),

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use serde::de::IgnoredAny;
+use axum::http::{HeaderName, HeaderValue};
 use serde::{Deserialize, Serialize};
 
 use super::error::{Result, require};
@@ -37,15 +37,32 @@ struct Subnets {
     deny: Vec<String>,
 }
 
+/// Vercel has other actions and other matchers. They would not be enforced, so they are refused.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Rule {
-    #[serde(rename = "match")]
-    _condition: Option<IgnoredAny>,
-    transform: Option<Vec<Transform>>,
-    #[serde(rename = "forwardURL")]
-    forward_url: Option<String>,
-    response: Option<IgnoredAny>,
+    #[serde(default, rename = "match")]
+    condition: Condition,
+    transform: Vec<Transform>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Condition {
+    headers: Vec<HeaderMatcher>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct HeaderMatcher {
+    key: Exactly,
+    value: Exactly,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Exactly {
+    exact: String,
 }
 
 #[derive(Deserialize)]
@@ -72,7 +89,7 @@ impl Policy {
             Some(Allow::Rules(by_domain)) => {
                 for (domain, list) in by_domain {
                     for rule in list {
-                        injections.extend(rule.into_injection(&domain)?);
+                        injections.push(rule.into_injection(&domain)?);
                     }
                     domains.push(domain);
                 }
@@ -89,16 +106,15 @@ impl Policy {
 }
 
 impl Rule {
-    fn into_injection(self, domain: &str) -> Result<Option<Injection>> {
-        let actions =
-            [self.transform.is_some(), self.forward_url.is_some(), self.response.is_some()];
-        let one = actions.into_iter().filter(|&present| present).count() == 1;
-        require(one, "a rule needs exactly one of `transform`, `forwardURL` and `response`")?;
-        Ok(self.transform.map(|transforms| Injection {
-            domain: domain.to_owned(),
-            headers: transforms.into_iter().flat_map(|transform| transform.headers).collect(),
-            only_with: BTreeMap::new(),
-        }))
+    fn into_injection(self, domain: &str) -> Result<Injection> {
+        let headers: BTreeMap<_, _> =
+            self.transform.into_iter().flat_map(|it| it.headers).collect();
+        let is_valid = |(name, value): (&String, &String)| {
+            HeaderName::try_from(name).is_ok() && HeaderValue::try_from(value).is_ok()
+        };
+        require(headers.iter().all(is_valid), "a `transform` has an invalid header")?;
+        let sent = self.condition.headers.into_iter().map(|it| (it.key.exact, it.value.exact));
+        Ok(Injection { domain: domain.to_owned(), headers, only_with: sent.collect() })
     }
 }
 
