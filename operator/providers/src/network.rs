@@ -8,6 +8,9 @@ use crate::{Error, ErrorKind, Result, http};
 
 const TRY_TIMEOUT: Duration = Duration::from_secs(5);
 
+/// This much of a key is enough to know it by.
+const TELLTALE_BYTES: usize = 12;
+
 /// The default lets everything out unchanged.
 #[derive(Clone, Debug, Default)]
 pub struct Network {
@@ -28,6 +31,24 @@ impl Network {
             None => host == pattern,
         };
         self.allow.as_ref().is_none_or(|patterns| patterns.iter().any(covers))
+    }
+
+    /// For the error of a request that carried these rules. A vendor may quote what it refuses, in
+    /// whole or in part, and its words are shown in status.
+    pub(crate) fn conceal(&self, error: Error) -> Error {
+        let is_quoted = |injection: &Injection| {
+            let value = injection.value.expose_secret().as_bytes();
+            let length = value.len().clamp(1, TELLTALE_BYTES);
+            value
+                .windows(length)
+                .any(|it| error.message.as_bytes().windows(length).any(|x| x == it))
+        };
+        match self.injections.iter().find(|injection| is_quoted(injection)) {
+            Some(Injection { host, .. }) => {
+                Error::new(error.kind, format!("the vendor's refusal quotes the key for {host}"))
+            }
+            None => error,
+        }
     }
 }
 
@@ -62,6 +83,16 @@ impl Injection {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_refusal_that_quotes_a_key_is_withheld() {
+        let (host, value) = ("a.test".into(), "Bearer sk-0123456789abcdef".into());
+        let injections = vec![Injection { host, header: "k".into(), replaces: None, value }];
+        let network = Network { allow: None, injections };
+        let shown = |words| network.conceal(Error::new(ErrorKind::Unsupported, words)).message;
+        assert_eq!(shown("no Bearer token"), "no Bearer token");
+        assert_eq!(shown("bad: sk-0123456789…"), "the vendor's refusal quotes the key for a.test");
+    }
 
     #[test]
     fn a_wildcard_covers_what_is_below_a_domain_and_nothing_beside_it() {

@@ -127,14 +127,14 @@ impl Provider for Vercel {
         let answer = match &launch.source {
             Source::Image(_) | Source::Copy { .. } => {
                 let fill = |request: RequestBuilder| request.json(&config());
-                self.client.send(Intent::Create, &["v3", "sandboxes"], fill).await?
+                self.client.send(Intent::Create, &["v3", "sandboxes"], fill).await
             }
             Source::Fork { golden, .. } => {
                 let fill = |request| self.in_project(request).json(&config());
-                self.client.send(Intent::Fork, &["v2", "sandboxes", golden, "fork"], fill).await?
+                self.client.send(Intent::Fork, &["v2", "sandboxes", golden, "fork"], fill).await
             }
         };
-        answer.json::<Envelope>().map(Vm::from)
+        answer.map_err(|error| launch.network.conceal(error))?.json::<Envelope>().map(Vm::from)
     }
 
     async fn start(&self, vm: &Vm) -> Result<Vm> {
@@ -180,13 +180,14 @@ impl Provider for Vercel {
     }
 
     async fn set_network(&self, vm: &Vm, network: &Network) -> Result<()> {
-        let policy = network::policy(network);
+        let (policy, conceal) = (network::policy(network), |error| network.conceal(error));
         if vm.state == State::Running {
             let path = ["v2", "sandboxes", "sessions", session(vm)?, "network-policy"];
-            self.client.send(Intent::Act, &path, |request| request.json(&policy)).await?;
+            self.client.send(Intent::Act, &path, |it| it.json(&policy)).await.map_err(conceal)?;
         }
         let fill = |request| self.in_project(request).json(&json!({"networkPolicy": policy}));
-        self.client.send(Intent::Update, &["v2", "sandboxes", &vm.id], fill).await.map(drop)
+        let path = ["v2", "sandboxes", &vm.id];
+        self.client.send(Intent::Update, &path, fill).await.map(drop).map_err(conceal)
     }
 
     async fn upload(&self, vm: &Vm, executable: &Executable) -> Result<()> {
