@@ -1,8 +1,10 @@
 //! One namespace, as a user of it sees the API.
 
+use std::collections::BTreeMap;
 use std::fmt::Debug;
 
 use anyhow::{Context, Result, ensure};
+use k8s_openapi::ByteString;
 use k8s_openapi::api::events::v1::Event;
 use kube::api::{ApiResource, DeleteParams, DynamicObject, ListParams, Patch, PatchParams};
 use kube::core::GroupVersionKind;
@@ -64,10 +66,14 @@ impl Tenant {
         self.apply_value(json!({"apiVersion": K::api_version(&()), "kind": K::kind(&()), "metadata": {"name": name}, "spec": spec})).await
     }
 
+    /// As `data`, because a later apply would never take away a key that came as `stringData`.
     pub async fn put_secret(&self, name: &str, data: &[(&str, &str)]) -> Result<()> {
-        let data: serde_json::Map<_, _> =
-            data.iter().map(|(key, value)| ((*key).to_owned(), json!(value))).collect();
-        self.apply_value(json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "stringData": data})).await
+        let data = data.iter().map(|(key, value)| (key, ByteString(value.as_bytes().into())));
+        let data = BTreeMap::from_iter(data);
+        self.apply_value(
+            json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "data": data}),
+        )
+        .await
     }
 
     /// A merge patch.
