@@ -10,7 +10,7 @@ metadata:
   labels:
     {{- include "sandyard.labels" . | nindent 4 }}
 rules:
-  # It patches only finalizers.
+  # It patches only finalizers, and a GoldenImage as a dry run to see that the policy is in force.
   - apiGroups: [sandyard.dev]
     resources: [providers, goldenimages, environments, workspaces]
     verbs: [get, list, watch, patch]

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
-use crate::common::OBJECT_NAME;
+use crate::common::{OBJECT_NAME, Reference};
 use crate::conditions::Summary;
 use crate::units::Duration;
 use crate::workspace::Owner;
@@ -19,7 +19,7 @@ pub const DEFAULT_TTL: std::time::Duration = std::time::Duration::from_mins(10);
     group = "sandyard.dev",
     version = "v1alpha1",
     kind = "AccessRequest",
-    doc = "Asks for a token for one Workspace. The operator answers in status, and removes it when it expires.",
+    doc = "Asks for a token for one Workspace, or for a GoldenImage's build log. The operator answers in status, and removes it when it expires.",
     namespaced,
     status = "AccessRequestStatus",
     category = "sandyard",
@@ -40,6 +40,12 @@ pub const DEFAULT_TTL: std::time::Duration = std::time::Duration::from_mins(10);
 #[serde(rename_all = "camelCase")]
 #[x_kube(
     validation = Rule::new("self == oldSelf").message("is immutable; make another request"),
+    validation = Rule::new("has(self.workspaceRef) != has(self.goldenImageRef)")
+        .message("set exactly one of workspaceRef and goldenImageRef"),
+    validation = Rule::new("self.scopes.all(scope, (scope == 'log') == has(self.goldenImageRef))")
+        .field_path(".scopes").message("log is for a GoldenImage, which has no other scope"),
+    validation = Rule::new("!has(self.goldenImageRef) || !(has(self.asOwner) || has(self.wake))")
+        .message("asOwner and wake are for a Workspace"),
     validation = Rule::new(
         "!has(self.ttl) || (self.scopes.all(scope, scope.startsWith('preview:')) \
          ? (self.ttl.contains('d') ? self.ttl.matches('^[1-7]d$') : duration(self.ttl) <= duration('168h')) \
@@ -48,16 +54,20 @@ pub const DEFAULT_TTL: std::time::Duration = std::time::Duration::from_mins(10);
 )]
 pub struct AccessRequestSpec {
     /// The Workspace, in this namespace.
-    pub workspace_ref: WorkspaceReference,
+    pub workspace_ref: Option<WorkspaceReference>,
+    /// In its place, a GoldenImage whose builds are to be followed. The caller needs the verb `get`
+    /// on its `goldenimages/log`, and finds the addresses of its VMs in its status.
+    pub golden_image_ref: Option<Reference>,
     /// An X25519 public key made for this request alone, in base64. The answer is sealed to it.
     #[schemars(length(max = 46), pattern(r"^[A-Za-z0-9+/]{43}=\s*$"))]
     pub public_key: String,
     /// What the token opens: `exec`, `files`, `terminal`, `tunnel` or `preview:SERVICE`. SSH needs the first four.
+    /// For a GoldenImage, `log`.
     #[schemars(
         length(min = 1, max = 16),
         inner(
             length(max = 71),
-            pattern(r"^(exec|files|terminal|tunnel|preview:[a-z0-9]([-a-z0-9]*[a-z0-9])?)$")
+            pattern(r"^(exec|files|terminal|tunnel|log|preview:[a-z0-9]([-a-z0-9]*[a-z0-9])?)$")
         )
     )]
     pub scopes: Vec<String>,
@@ -68,6 +78,13 @@ pub struct AccessRequestSpec {
     /// Ask as one of the Workspace's `owners`: the caller's own user name, or one of their groups.
     /// Without it, the caller needs the verb `connect` on the Workspace.
     pub as_owner: Option<Owner>,
+}
+
+impl AccessRequestSpec {
+    /// The Workspace's name, unless the request is for a GoldenImage.
+    pub fn workspace(&self) -> Option<&str> {
+        Some(&self.workspace_ref.as_ref()?.name)
+    }
 }
 
 #[skip_serializing_none]

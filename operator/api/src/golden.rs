@@ -55,8 +55,8 @@ pub struct GoldenImageSpec {
     #[schemars(length(max = 64))]
     #[x_kube(merge_strategy = ListMerge::Map(vec!["name".into()]))]
     pub checks: Vec<Step>,
-    /// Files and folders to remove before the snapshot, on top of the built-in list. Each is a
-    /// literal path from `/` or `~/`.
+    /// Files and folders to remove before the snapshot, on top of what a promotion always drops.
+    /// Each is a literal path from `/` or `~/`. Of a link, only the link is removed.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 128))]
     pub scrub: Vec<GuestPath>,

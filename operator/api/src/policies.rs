@@ -6,14 +6,21 @@ use k8s_openapi::api::admissionregistration::v1::{
 };
 use serde_json::{Value, json};
 
+use crate::annotations::{REBUILD, RETRY};
+
 /// The name of each policy, and of its binding.
 pub const ACCESS: &str = "access.sandyard.dev";
 pub const SECRETS: &str = "secrets.sandyard.dev";
+pub const PROMOTION: &str = "promotion.sandyard.dev";
+
+/// A dry run that gives a promotion this annotation is denied to everyone, which lets the operator
+/// test the policy.
+pub const PROBE: &str = "sandyard.dev/policy-probe";
 
 /// The API server's CEL budget pays for about 28 authorization checks a request.
 const MAX_CHECKED_SECRETS: usize = 16;
 
-pub fn policies() -> [(ValidatingAdmissionPolicy, ValidatingAdmissionPolicyBinding); 2] {
+pub fn policies() -> [(ValidatingAdmissionPolicy, ValidatingAdmissionPolicyBinding); 3] {
     [
         bound(ACCESS, &["CREATE"], &["accessrequests"], access()),
         bound(
@@ -22,6 +29,7 @@ pub fn policies() -> [(ValidatingAdmissionPolicy, ValidatingAdmissionPolicyBindi
             &["workspaces", "environments", "goldenimages"],
             secrets(),
         ),
+        bound(PROMOTION, &["CREATE", "UPDATE"], &["goldenimages"], promotion()),
     ]
 }
 
@@ -53,13 +61,58 @@ fn access() -> Value {
             "reason": "Forbidden",
         },
         {
-            "expression": "has(object.spec.asOwner) || authorizer.group('sandyard.dev').resource('workspaces')\
-                .namespace(request.namespace).name(object.spec.workspaceRef.name).check('connect').allowed()",
+            "expression": format!(
+                "!has(object.spec.workspaceRef) || has(object.spec.asOwner) || {}",
+                may_connect("object.spec.workspaceRef.name")
+            ),
             "messageExpression": "request.userInfo.username + ' needs the verb connect on workspace ' \
                 + object.spec.workspaceRef.name + ', or to be among its owners and set spec.asOwner'",
             "reason": "Forbidden",
         },
+        {
+            "expression": "!has(object.spec.goldenImageRef) || authorizer.group('sandyard.dev').resource('goldenimages')\
+                .subresource('log').namespace(request.namespace).name(object.spec.goldenImageRef.name).check('get').allowed()",
+            "messageExpression": "request.userInfo.username + ' needs the verb get on goldenimages/log for ' \
+                + object.spec.goldenImageRef.name",
+            "reason": "Forbidden",
+        },
     ]})
+}
+
+/// A promotion stops a Workspace and hands out its files, so it takes as much as getting in.
+fn promotion() -> Value {
+    let source = "object.spec.source.workspaceRef";
+    let annotation = |of: &str, key: &str| format!("{of}.metadata.?annotations[?'{key}']");
+    let changed =
+        |key| format!("{} != {}", annotation("object", key), annotation("oldObject", key));
+    let may_promote_anew = format!(
+        "oldObject == null || object.spec != oldObject.spec || {} || {}",
+        changed(REBUILD),
+        changed(RETRY)
+    );
+    json!({
+        "matchConditions": [{"name": "promotes", "expression": format!("has({source})")}],
+        "validations": [
+            {
+                "expression": format!("!({may_promote_anew}) || {}", may_connect(&format!("{source}.name"))),
+                "messageExpression": format!(
+                    "request.userInfo.username + ' needs the verb connect on workspace ' + {source}.name + ' to promote it'"
+                ),
+                "reason": "Forbidden",
+            },
+            {
+                "expression": format!("!(request.dryRun && {}.hasValue())", annotation("object", PROBE)),
+                "message": format!("the annotation {PROBE} is the operator's test of this policy"),
+                "reason": "Forbidden",
+            },
+        ],
+    })
+}
+
+fn may_connect(workspace: &str) -> String {
+    format!(
+        "authorizer.group('sandyard.dev').resource('workspaces').namespace(request.namespace).name({workspace}).check('connect').allowed()"
+    )
 }
 
 /// Whoever edits a spec that names a Secret can make a VM print it, and so must be able to read it.

@@ -7,8 +7,8 @@ use k8s_openapi::NamespaceResourceScope;
 use k8s_openapi::api::authentication::v1::SelfSubjectReview;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Api, Client, Config, Resource};
-use sandyard_api::Workspace;
 use sandyard_api::workspace::{Owner, OwnerKind};
+use sandyard_api::{GoldenImage, Workspace};
 use tokio::sync::OnceCell;
 
 use crate::output::root_cause;
@@ -74,6 +74,10 @@ impl Cluster {
     }
 
     pub async fn workspace(&self, name: &str) -> Result<Workspace> {
+        self.api().await?.get(name).await.map_err(|error| self.explain(error))
+    }
+
+    pub async fn golden(&self, name: &str) -> Result<GoldenImage> {
         self.api().await?.get(name).await.map_err(|error| self.explain(error))
     }
 

@@ -8,11 +8,13 @@ use std::time::Duration;
 use anyhow::Result;
 use clap::{CommandFactory, FromArgMatches};
 use clap_complete::Shell;
-use kube::ResourceExt;
-use sandyard_api::Workspace;
+use k8s_openapi::NamespaceResourceScope;
+use kube::{Resource, ResourceExt};
+use sandyard_api::{GoldenImage, Workspace};
 
 use crate::cluster::{Cluster, Flags};
 use crate::commands::Cli;
+use crate::wait::Watched;
 
 /// kubectl runs the program of this name with the words so far. It may be a link to this one.
 const KUBECTL_HOOK: &str = "kubectl_complete-sandyard";
@@ -48,26 +50,39 @@ pub async fn answer_kubectl(words: &[String]) -> Result<()> {
             let commands = cli.get_subcommands().filter(|command| !command.is_hide_set());
             (commands.map(|command| command.get_name().to_owned()).collect(), NO_FILES)
         }
-        Some((command, given))
-            if command.get_positionals().any(|it| it.get_id() == "workspace")
-                && !given.contains_id("workspace") =>
-        {
-            let flags = Flags::from_arg_matches(given).unwrap_or_default();
-            let names = tokio::time::timeout(PATIENCE, workspaces(&flags)).await;
-            (names.ok().and_then(Result::ok).unwrap_or_default(), NO_FILES)
+        Some((command, given)) => {
+            let mut positionals = command.get_positionals().map(|it| it.get_id().as_str());
+            match positionals.find(|id| !given.contains_id(id)) {
+                Some(wanted @ ("workspace" | "golden")) => {
+                    let flags = Flags::from_arg_matches(given).unwrap_or_default();
+                    let names =
+                        tokio::time::timeout(PATIENCE, objects(&flags, command.get_name(), wanted));
+                    (names.await.ok().and_then(Result::ok).unwrap_or_default(), NO_FILES)
+                }
+                _ => (Vec::new(), OFFER_FILES),
+            }
         }
-        Some(_) => (Vec::new(), OFFER_FILES),
     };
     let fitting = candidates.iter().map(String::as_str).filter(|it| it.starts_with(partial));
     Ok(fitting.chain([directive]).try_for_each(|line| writeln!(io::stdout(), "{line}"))?)
 }
 
-async fn workspaces(flags: &Flags) -> Result<Vec<String>> {
-    let workspaces = Cluster::load(flags).await?.api::<Workspace>().await?;
-    Ok(workspaces
-        .list_metadata(&Default::default())
-        .await?
-        .iter()
-        .map(|it| it.name_any())
-        .collect())
+async fn objects(flags: &Flags, command: &str, argument: &str) -> Result<Vec<String>> {
+    let cluster = Cluster::load(flags).await?;
+    if argument == "golden" {
+        return names::<GoldenImage>(&cluster, "").await;
+    }
+    let mut objects = names::<Workspace>(&cluster, "").await?;
+    if command == "logs" {
+        objects.extend(names::<GoldenImage>(&cluster, "golden/").await.unwrap_or_default());
+    }
+    Ok(objects)
+}
+
+async fn names<K>(cluster: &Cluster, prefix: &str) -> Result<Vec<String>>
+where
+    K: Watched + Resource<Scope = NamespaceResourceScope>,
+{
+    let list = cluster.api::<K>().await?.list_metadata(&Default::default()).await?;
+    Ok(list.iter().map(|it| format!("{prefix}{}", it.name_any())).collect())
 }

@@ -73,12 +73,13 @@ pub async fn until_ready(
     Ok(workspace)
 }
 
-/// Starts from the version in hand, which spares the list that kube's `watcher` begins with.
-async fn follow<K>(
+/// Waits until `judge` has something to say. It starts from the version in hand, which spares the
+/// list that kube's `watcher` begins with.
+pub async fn follow<K, T>(
     cluster: &Cluster,
     mut object: K,
-    judge: impl Fn(&K) -> Option<Verdict>,
-) -> Result<(K, Verdict)>
+    judge: impl Fn(&K) -> Option<T>,
+) -> Result<(K, T)>
 where
     K: Watched + Resource<Scope = NamespaceResourceScope>,
 {
@@ -89,8 +90,8 @@ where
         let version = object.resource_version().unwrap_or_default();
         let mut events = api.watch(&params, &version).await.map_err(explain)?.boxed();
         loop {
-            if let Some(verdict) = judge(&object) {
-                return Ok((object, verdict));
+            if let Some(judgement) = judge(&object) {
+                return Ok((object, judgement));
             }
             match events.try_next().await {
                 Ok(Some(WatchEvent::Added(next) | WatchEvent::Modified(next))) => object = next,

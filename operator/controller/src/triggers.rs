@@ -167,8 +167,7 @@ impl Watched for Workspace {
         visit_if_edited(cx, change);
         let workspace = change.object();
         cx.access_requests.visit_all(|request| {
-            (request.ns(), &*request.spec.workspace_ref.name)
-                == (workspace.ns(), workspace.name_str())
+            (request.ns(), request.spec.workspace()) == (workspace.ns(), Some(workspace.name_str()))
                 && crate::access::is_open(request)
         });
         cx.goldens.visit_all(|golden| {
@@ -203,7 +202,8 @@ impl Watched for AccessRequest {
             && verdict_changed(change)
             && crate::access::is_open(request)
         {
-            let workspace = cx.workspaces.get(request.ns(), &request.spec.workspace_ref.name);
+            let workspace =
+                request.spec.workspace().and_then(|name| cx.workspaces.get(request.ns(), name));
             workspace.inspect(|workspace| cx.workspaces.visit(workspace));
         }
     }

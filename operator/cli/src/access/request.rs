@@ -6,10 +6,12 @@ use anyhow::{Context, Result, bail};
 use kube::ResourceExt;
 use kube::api::{ObjectMeta, PostParams};
 use sandyard_api::access::{AccessRequestSpec, DEFAULT_TTL, WorkspaceReference};
+use sandyard_api::common::Reference;
 use sandyard_api::units::Duration;
 use sandyard_api::workspace::Owner;
 use sandyard_api::{AccessRequest, Workspace, policies};
 use sandyard_protocol::grant::{Grant, OneTimeKey};
+use sandyard_protocol::scope;
 use serde::{Deserialize, Serialize};
 
 use crate::cluster::{Cluster, is_forbidden};
@@ -33,6 +35,35 @@ pub struct Pass {
     pub renew_at: SystemTime,
 }
 
+impl Pass {
+    /// Opens the build log at any of a GoldenImage's VMs.
+    pub async fn to_build_log(cluster: &Cluster, golden: &str) -> Result<Self> {
+        let key = OneTimeKey::generate();
+        let spec = AccessRequestSpec {
+            golden_image_ref: Some(Reference { name: golden.to_owned() }),
+            public_key: key.public_key(),
+            scopes: vec![scope::LOG.to_owned()],
+            ..Default::default()
+        };
+        let (requests, request) = (cluster.api().await?, request_for(golden, spec));
+        let created = requests.create(&PostParams::default(), &request).await;
+        Self::from_answer(cluster, created.map_err(|error| cluster.explain(error))?, &key).await
+    }
+
+    async fn from_answer(
+        cluster: &Cluster,
+        request: AccessRequest,
+        key: &OneTimeKey,
+    ) -> Result<Self> {
+        let (request, verdict) = until_settled(cluster, request, |_| true).await?;
+        let status = request.status.unwrap_or_default();
+        let grant = key.open(&status.sealed.context(verdict.message)?)?;
+        let life = request.spec.ttl.as_ref().map_or(DEFAULT_TTL, Duration::get);
+        let renew_at = SystemTime::now() + life.mul_f64(USEFUL_LIFE);
+        Ok(Self { grant, running: status.running == Some(true), renew_at })
+    }
+}
+
 impl Ask {
     pub fn new(workspace: &str, scopes: &[impl AsRef<str>], wake: bool) -> Self {
         let scopes = scopes.iter().map(|scope| scope.as_ref().to_owned()).collect();
@@ -42,12 +73,7 @@ impl Ask {
     pub async fn send(&self, cluster: &Cluster) -> Result<Pass> {
         let key = OneTimeKey::generate();
         let request = self.create(cluster, &key).await?;
-        let (request, verdict) = until_settled(cluster, request, |_| true).await?;
-        let status = request.status.unwrap_or_default();
-        let grant = key.open(&status.sealed.context(verdict.message)?)?;
-        let life = self.ttl.as_ref().map_or(DEFAULT_TTL, Duration::get);
-        let renew_at = SystemTime::now() + life.mul_f64(USEFUL_LIFE);
-        Ok(Pass { grant, running: status.running == Some(true), renew_at })
+        Pass::from_answer(cluster, request, &key).await
     }
 
     async fn create(&self, cluster: &Cluster, key: &OneTimeKey) -> Result<AccessRequest> {
@@ -57,21 +83,15 @@ impl Ask {
             found => Some(found.map_err(|error| cluster.explain(error))?),
         };
         let uid = workspace.as_ref().and_then(Workspace::uid);
-        let mut request = AccessRequest {
-            metadata: ObjectMeta {
-                generate_name: Some(name_prefix(&self.workspace)),
-                ..Default::default()
-            },
-            spec: AccessRequestSpec {
-                workspace_ref: WorkspaceReference { name: self.workspace.clone(), uid },
-                public_key: key.public_key(),
-                scopes: self.scopes.clone(),
-                ttl: self.ttl.clone(),
-                wake: self.wake.then_some(true),
-                as_owner: None,
-            },
-            status: None,
+        let spec = AccessRequestSpec {
+            workspace_ref: Some(WorkspaceReference { name: self.workspace.clone(), uid }),
+            public_key: key.public_key(),
+            scopes: self.scopes.clone(),
+            ttl: self.ttl.clone(),
+            wake: self.wake.then_some(true),
+            ..Default::default()
         };
+        let mut request = request_for(&self.workspace, spec);
         let (requests, params) = (cluster.api::<AccessRequest>().await?, PostParams::default());
         let created = match requests.create(&params, &request).await {
             Err(kube::Error::Api(status))
@@ -86,10 +106,15 @@ impl Ask {
     }
 }
 
-/// The API server would cut a long name itself, and might leave a dot at the end.
-fn name_prefix(workspace: &str) -> String {
-    let start: String = workspace.chars().take(50).collect();
-    format!("{}-", start.trim_end_matches('.'))
+fn request_for(name: &str, spec: AccessRequestSpec) -> AccessRequest {
+    // The API server would cut a long name itself, and might leave a dot at the end.
+    let start: String = name.chars().take(50).collect();
+    let generate_name = Some(format!("{}-", start.trim_end_matches('.')));
+    AccessRequest {
+        metadata: ObjectMeta { generate_name, ..Default::default() },
+        spec,
+        status: None,
+    }
 }
 
 /// The owner that the caller is, or their user if the owners cannot be read.

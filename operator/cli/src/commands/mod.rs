@@ -3,6 +3,7 @@
 mod cp;
 pub mod create;
 mod exec;
+mod golden;
 mod logs;
 mod open;
 mod port_forward;
@@ -55,7 +56,7 @@ enum Command {
     SshProxy(ssh::Proxy),
     /// Open a preview or the web terminal, and keep the Workspace awake until Ctrl-C
     Open(open::Open),
-    /// Print a service's log
+    /// Print the log of a service, or of a build if NAME is golden/NAME
     Logs(logs::Logs),
     /// Print the agent's URL, a token and links, as JSON
     Token(token::Token),
@@ -63,6 +64,10 @@ enum Command {
     Wake(power::Wake),
     /// Boot a Workspace again, or restart one of its services
     Restart(power::Restart),
+    /// Make a golden from a Workspace's disk, without its logins, and wait until it is published
+    Promote(golden::Promote),
+    /// Make a golden's next revision, and wait until it is published
+    Rebuild(golden::Rebuild),
     /// Say what keeps a Workspace from being ready, and what to do
     Why(why::Why),
     /// Serve the Model Context Protocol on the standard streams
@@ -96,6 +101,8 @@ impl Cli {
             Command::Token(token) => token.run(&cluster().await?).await?,
             Command::Wake(wake) => wake.run(&cluster().await?, output).await?,
             Command::Restart(restart) => restart.run(&cluster().await?, output).await?,
+            Command::Promote(promote) => promote.run(&cluster().await?, output).await?,
+            Command::Rebuild(rebuild) => rebuild.run(&cluster().await?, output).await?,
             Command::Why(why) => why.run(&cluster().await?, output).await?,
             Command::Mcp => mcp::serve(cluster().await?).await?,
             Command::Completion { shell } => completion::print_script(shell)?,

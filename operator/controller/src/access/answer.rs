@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use sandyard_api::conditions::{Summarized, Summary, Verdict};
 use sandyard_api::record::{Standing, VmRecord};
 use sandyard_api::workspace::{Power, WorkspacePhase};
-use sandyard_api::{AccessRequest, Health, Reason, Workspace};
+use sandyard_api::{AccessRequest, GoldenImage, Health, Reason, Workspace};
 use sandyard_protocol::grant::{Grant, Recipient};
 use sandyard_protocol::launch::PREVIEW_PORTS;
 use sandyard_protocol::token::Claims;
@@ -22,9 +22,17 @@ use crate::{provider, workspace};
 
 pub struct Answer {
     pub url: Option<String>,
-    pub running: bool,
+    /// Only a Workspace runs or sleeps.
+    pub running: Option<bool>,
     pub sealed: String,
     pub expires_at: Timestamp,
+}
+
+impl Answer {
+    fn new(recipient: &Recipient, grant: Grant, running: Option<bool>) -> Self {
+        let expires_at = Timestamp::UNIX_EPOCH + Duration::from_secs(grant.expires_at);
+        Self { sealed: recipient.seal(&grant), url: grant.url, running, expires_at }
+    }
 }
 
 pub async fn answer(
@@ -33,12 +41,7 @@ pub async fn answer(
     workspace: &Workspace,
     ttl: Duration,
 ) -> Result<Answer, Verdict> {
-    let recipient = Recipient::parse(&request.spec.public_key).map_err(|error| {
-        Verdict::new(
-            Reason::InvalidData,
-            format!("spec.publicKey is {error}. Generate one with libsodium."),
-        )
-    })?;
+    let recipient = recipient(request)?;
     let wake = request.spec.wake == Some(true);
     let record = provisioned(workspace)?;
     let previews = preview_ports(cx, request, workspace)?;
@@ -71,8 +74,28 @@ pub async fn answer(
     }
     let all = claims(&request.spec.scopes.iter().map(String::as_str).collect::<Vec<_>>());
     let grant = Grant { url: vm.url().cloned(), token: mint(&all), links, expires_at: all.exp };
-    let expires_at = Timestamp::UNIX_EPOCH + Duration::from_secs(all.exp);
-    Ok(Answer { sealed: recipient.seal(&grant), url: grant.url, running, expires_at })
+    Ok(Answer::new(&recipient, grant, Some(running)))
+}
+
+/// One token serves for all its builders and trials, which come and go, so it has no address.
+pub fn for_golden(
+    cx: &Context,
+    request: &AccessRequest,
+    golden: &GoldenImage,
+    ttl: Duration,
+) -> Result<Answer, Verdict> {
+    let claims =
+        Claims::new(golden.uid_str(), request.uid_str(), &[scope::LOG], SystemTime::now(), ttl);
+    let token = cx.agents.mint(&claims).expose_secret().to_owned();
+    let grant = Grant { url: None, token, links: BTreeMap::new(), expires_at: claims.exp };
+    Ok(Answer::new(&recipient(request)?, grant, None))
+}
+
+fn recipient(request: &AccessRequest) -> Result<Recipient, Verdict> {
+    Recipient::parse(&request.spec.public_key).map_err(|error| {
+        let message = format!("spec.publicKey is {error}. Generate one with libsodium.");
+        Verdict::new(Reason::InvalidData, message)
+    })
 }
 
 /// The record of a VM that has been served, as stored.

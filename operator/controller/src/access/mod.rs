@@ -2,6 +2,7 @@
 
 mod admit;
 mod answer;
+mod policy;
 
 use std::time::Duration;
 
@@ -11,6 +12,7 @@ use sandyard_api::access::DEFAULT_TTL;
 use sandyard_api::conditions::{Summarized, Summary, Verdict};
 use sandyard_api::{AccessRequest, Health, Reason, Workspace};
 
+pub use self::policy::checked_promotion;
 use crate::cluster::{Kind, Next, Pass, Stored};
 use crate::context::Context;
 
@@ -76,18 +78,23 @@ impl Kind for AccessRequest {
         let mut status = request.status.clone().unwrap_or_default();
         let ttl = request.spec.ttl.as_ref().map_or(DEFAULT_TTL, |ttl| ttl.get());
         let answer = async {
-            let workspace = admit::admit(&cx, &request).await?;
+            let Some(wanted) = &request.spec.workspace_ref else {
+                let golden = admit::to_golden(&cx, &request).await?;
+                return answer::for_golden(&cx, &request, &golden, ttl);
+            };
+            let workspace = admit::to_workspace(&cx, &request, wanted).await?;
             status.workspace_uid = Some(workspace.uid_str().to_owned());
             answer::answer(&cx, &request, &workspace, ttl).await
         };
         let verdict = match pass.turn.yield_if_slow(answer).await {
             Ok(answer) => {
-                (status.url, status.running) = (answer.url, Some(answer.running));
+                (status.url, status.running) = (answer.url, answer.running);
                 (status.sealed, status.expires_at) = (Some(answer.sealed), Some(answer.expires_at));
-                Verdict::new(
-                    Reason::Granted,
-                    if answer.running { "Granted" } else { "Granted, but the Workspace is asleep" },
-                )
+                let message = match answer.running {
+                    Some(false) => "Granted, but the Workspace is asleep",
+                    _ => "Granted",
+                };
+                Verdict::new(Reason::Granted, message)
             }
             Err(verdict) => verdict,
         };

@@ -119,6 +119,11 @@ impl<'a> BootSpec<'a> {
         Self { steps: &golden.spec.checks, ..Self::empty(golden.ns(), Purpose::Trial { builder }) }
     }
 
+    /// Whether the disk is a copy of someone's, and none of its programs may be trusted.
+    pub fn is_promotion(&self) -> bool {
+        matches!(self.purpose, Purpose::Promotion { .. })
+    }
+
     /// For a VM that is past its checkout, and so has no use for the repository's Secret.
     pub fn without_checkout(self) -> Self {
         Self { repository: None, reference: None, ..self }

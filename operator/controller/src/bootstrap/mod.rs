@@ -93,9 +93,7 @@ impl Agents {
         vm: &Vm,
         audience: &str,
     ) -> sandyard_providers::Result<Output> {
-        let command =
-            |args, as_root| Command { program: self.executable.path().to_owned(), args, as_root };
-        let start = command(launch::start_args(&self.trust(audience)), false);
+        let start = self.command(launch::start_args(&self.trust(audience)), false);
         // A fork or a resumed VM usually has this build already. Any failure may be a torn upload.
         match vendor.run(vm, &start).await {
             Ok(output) if output.exit_code == 0 => return Ok(output),
@@ -111,10 +109,26 @@ impl Agents {
             return Ok(output);
         }
         let prepared =
-            vendor.run(vm, &command(launch::prepare_args(output.text.trim()), true)).await?;
+            vendor.run(vm, &self.command(launch::prepare_args(output.text.trim()), true)).await?;
         if prepared.exit_code != 0 {
             return Ok(prepared);
         }
         vendor.run(vm, &start).await
+    }
+
+    /// For the copy of a workspace's disk. Its user could have replaced the agent there, and only
+    /// root can scrub and search all of it.
+    pub async fn start_on_copy(
+        &self,
+        vendor: &dyn Provider,
+        vm: &Vm,
+        audience: &str,
+    ) -> sandyard_providers::Result<Output> {
+        vendor.upload(vm, &self.executable).await?;
+        vendor.run(vm, &self.command(launch::start_args(&self.trust(audience)), true)).await
+    }
+
+    fn command(&self, args: Vec<String>, as_root: bool) -> Command {
+        Command { program: self.executable.path().to_owned(), args, as_root }
     }
 }

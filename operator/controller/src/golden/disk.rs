@@ -151,14 +151,12 @@ impl Run<'_> {
         let (boot, record) = match (role, trial) {
             (Role::Trial, None) => return SETTLED,
             (Role::Trial, Some(trial)) => {
-                (BootSpec::of_trial(golden, builder.id.clone().unwrap_or_default()), trial)
+                (Ok(BootSpec::of_trial(golden, builder.id.clone().unwrap_or_default())), trial)
             }
-            _ => {
-                let source = source
-                    .as_ref()
-                    .map(|it| BootSpec::of_workspace(it, its_environment.as_deref()));
-                (BootSpec::of_builder(golden, source), builder)
+            _ if golden.spec.source.build.is_some() => {
+                (Ok(BootSpec::of_builder(golden, None)), builder)
             }
+            _ => (promotion::boot(golden, source.as_deref(), its_environment.as_deref()), builder),
         };
         let account = match provider::reach(cx, record, &identity.owner()) {
             Ok((_, account)) => account,
@@ -174,7 +172,7 @@ impl Run<'_> {
             blueprint: blueprint.ok_or_else(|| {
                 Verdict::new(Reason::GoldenImageNotReady, "Waiting for the builder")
             }),
-            boot: Ok(boot),
+            boot,
             wanted_since: started_at,
             time_limit: Some(target::timeout(golden)),
         };

@@ -83,15 +83,19 @@ impl Kind for GoldenImage {
     async fn reconcile(pass: &mut Pass<Self>) -> kube::Result<Next> {
         pass.add_finalizer().await?;
         let (cx, golden) = (pass.cx.clone(), pass.object.clone());
-        let mut status = golden.status.clone().unwrap_or_default();
-        let target = Target::new(&cx, &golden);
+        let mut target = Target::new(&cx, &golden);
         if target.as_ref().is_err_and(|verdict| is_no_news(&*golden, verdict.reason)) {
             return Ok(Next::after_trouble(Reason::Connecting));
         }
 
         let planned_at = cx.now();
-        let blocked =
-            plan::plan(&mut status, &golden, &target, &revisions_in_use(&cx, &golden), planned_at);
+        let in_use = revisions_in_use(&cx, &golden);
+        let (mut status, mut blocked) = plan::plan(&golden, &target, &in_use, planned_at);
+        let refusal = promotion::permit(&cx, &golden, &status).await.err();
+        if let (Ok(barred), Some(refusal)) = (&mut target, &refusal) {
+            barred.blocked = Some(refusal.clone());
+            (status, blocked) = plan::plan(&golden, &target, &in_use, planned_at);
+        }
         // A revision is on record before its VM is created, and out of service before it is deleted.
         let is_stored =
             golden.status.as_ref().is_some_and(|stored| stored.revisions == status.revisions);
@@ -124,6 +128,7 @@ impl Kind for GoldenImage {
         let wishes = progress.iter().map(|progress| progress.next(waited));
         Ok(wishes
             .chain(times.map(Next::At))
+            .chain(refusal.map(|refusal| Next::after_trouble(refusal.reason)))
             .chain((!is_stored).then_some(Next::Now))
             .min()
             .unwrap_or(Next::OnChange))

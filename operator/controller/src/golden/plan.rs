@@ -15,8 +15,19 @@ use crate::{retry, schedule};
 
 const DEFAULT_HISTORY_LIMIT: u32 = 2;
 
-/// Returns why a build that is due cannot begin, or why it cannot be known when one is.
+/// The next status, and why a build that is due cannot begin or why it cannot be known when one is.
 pub fn plan(
+    golden: &GoldenImage,
+    target: &Result<Target, Verdict>,
+    in_use: &HashSet<u32>,
+    now: Timestamp,
+) -> (GoldenImageStatus, Option<Verdict>) {
+    let mut status = golden.status.clone().unwrap_or_default();
+    let blocked = revise(&mut status, golden, target, in_use, now);
+    (status, blocked)
+}
+
+fn revise(
     status: &mut GoldenImageStatus,
     golden: &GoldenImage,
     target: &Result<Target, Verdict>,

@@ -6,12 +6,14 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use sandyard_api::conditions::{Summarized, Summary, Verdict};
-use sandyard_api::golden::RevisionPhase;
+use sandyard_api::golden::{GoldenImageStatus, RevisionPhase};
 use sandyard_api::record::{Standing, VmRecord};
-use sandyard_api::{GoldenImage, Reason, Workspace};
+use sandyard_api::{Environment, GoldenImage, Reason, Workspace};
 use sandyard_providers::Source;
 
 use super::target::{self, Wanted};
+use crate::access;
+use crate::bootstrap::BootSpec;
 use crate::cluster::Stored;
 use crate::context::Context;
 use crate::machine::{self, Activity, Blueprint, Fault, Outcome};
@@ -35,10 +37,26 @@ impl Hold {
 
 /// The Workspace of which a revision has yet to get its copy, and since when.
 pub fn awaited_copy(golden: &GoldenImage) -> Option<(&String, Timestamp)> {
-    let revision = super::revisions(golden).find(|revision| {
+    awaited_in(golden.status.as_ref()?)
+}
+
+fn awaited_in(status: &GoldenImageStatus) -> Option<(&String, Timestamp)> {
+    let revision = status.revisions.iter().find(|revision| {
         revision.phase == RevisionPhase::Building && revision.builders().any(|it| it.id.is_none())
     })?;
     Some((revision.promoted_from.as_ref()?, revision.started_at))
+}
+
+/// A plan that begins a promotion is stored only if whoever asked for it was checked.
+pub async fn permit(
+    cx: &Context,
+    golden: &GoldenImage,
+    planned: &GoldenImageStatus,
+) -> Result<(), Verdict> {
+    let begun = awaited_in(planned).filter(|planned| Some(*planned) != awaited_copy(golden));
+    let Some((source, _)) = begun else { return Ok(()) };
+    let is_first = super::revisions(golden).all(|it| it.promoted_from.as_ref() != Some(source));
+    access::checked_promotion(cx, golden, is_first).await
 }
 
 /// The latest, if several goldens promote it at once. One snapshot then serves them all.
@@ -56,6 +74,19 @@ pub fn hold_on(cx: &Context, workspace: &Workspace) -> Option<Hold> {
 
 pub fn source(cx: &Context, golden: &GoldenImage) -> Option<Arc<Workspace>> {
     cx.workspaces.get(golden.ns(), &golden.spec.source.workspace_ref.as_ref()?.name)
+}
+
+/// What a promotion's builder boots with. The source's specs name the secrets to search for.
+pub fn boot<'a>(
+    golden: &'a GoldenImage,
+    source: Option<&'a Workspace>,
+    its_environment: Option<&'a Environment>,
+) -> Result<BootSpec<'a>, Verdict> {
+    let message =
+        "The Workspace or its Environment is gone, so the copy cannot be searched for its secrets.";
+    let (source, environment) =
+        source.zip(its_environment).ok_or_else(|| Verdict::new(Reason::SourceNotReady, message))?;
+    Ok(BootSpec::of_builder(golden, Some(BootSpec::of_workspace(source, Some(environment)))))
 }
 
 /// The source's VM, or why it cannot be promoted.

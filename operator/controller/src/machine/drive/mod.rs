@@ -323,8 +323,11 @@ impl<'a> Driver<'a> {
     }
 
     async fn start_agent(&mut self) -> Taken {
-        let started =
-            self.cx.agents.start(&*self.account.vendor, self.vm(), self.subject.identity.uid).await;
+        let (vendor, vm, audience) = (&*self.account.vendor, self.vm(), self.subject.identity.uid);
+        let started = match self.subject.boot.as_ref().map_err(Verdict::clone)?.is_promotion() {
+            true => self.cx.agents.start_on_copy(vendor, vm, audience).await,
+            false => self.cx.agents.start(vendor, vm, audience).await,
+        };
         let output = match started {
             Err(error) if error.kind == ErrorKind::Unsupported => return Err(self.fault(&error)),
             started => self.check(started)?,

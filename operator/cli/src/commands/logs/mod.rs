@@ -1,16 +1,19 @@
+mod build;
+mod printer;
+
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use sandyard_protocol::scope;
-use sandyard_protocol::socket::CHUNK_BYTES;
 use sandyard_protocol::tasks::OutputQuery;
 use sandyard_protocol::user::{Error, TaskOutput, UserClient};
 use serde_json::json;
 
-use super::{Target, choose};
+use self::build::BuildLog;
+use self::printer::Printer;
+use super::{Target, choose, golden};
 use crate::cluster::Cluster;
 use crate::output::Format;
-use crate::stdio;
 
 #[derive(clap::Args)]
 pub struct Logs {
@@ -21,6 +24,9 @@ pub struct Logs {
     /// Go on printing as it writes
     #[arg(short, long)]
     follow: bool,
+    /// For a golden, the region whose build to print; by default the first
+    #[arg(long)]
+    region: Option<String>,
 }
 
 /// An offset means something only to the agent that counted it.
@@ -31,11 +37,21 @@ struct Log {
 
 impl Logs {
     pub async fn run(self, cluster: &Arc<Cluster>, format: Format) -> Result<()> {
+        if let Some(golden) = golden::after_kind(&self.target.workspace) {
+            ensure!(
+                self.service.is_none() && !self.target.wake,
+                "A golden has no services, and is never woken."
+            );
+            return BuildLog::new(cluster, golden, self.region.as_deref(), self.follow, format)
+                .print()
+                .await;
+        }
+        ensure!(self.region.is_none(), "--region is for golden/NAME.");
         let access = self.target.access(cluster, scope::EXEC);
         let services = access.open(|client| async move { client.services().await }).await?;
         let names = services.into_iter().map(|service| service.name).collect();
         let service = &choose("service", self.service.as_deref(), names)?;
-        let mut printer = Printer { format, service, line: Vec::new() };
+        let mut printer = Printer::new(format, json!({"service": service}));
         let mut log = access.open(|client| self.open(client, service, None)).await?;
         loop {
             match log.output.next().await {
@@ -59,37 +75,5 @@ impl Logs {
             output => output,
         };
         Ok(Log { boot_id, output: output? })
-    }
-}
-
-/// Prints bytes as they are, or a JSON value for each line.
-struct Printer<'a> {
-    format: Format,
-    service: &'a str,
-    line: Vec<u8>,
-}
-
-impl Printer<'_> {
-    async fn print(&mut self, bytes: &[u8]) -> Result<()> {
-        if self.format == Format::Text {
-            return Ok(stdio::write(tokio::io::stdout(), bytes).await?);
-        }
-        for piece in bytes.split_inclusive(|&byte| byte == b'\n') {
-            self.line.extend_from_slice(piece);
-            if piece.ends_with(b"\n") || self.line.len() >= CHUNK_BYTES {
-                self.end_line().await?;
-            }
-        }
-        Ok(())
-    }
-
-    async fn end_line(&mut self) -> Result<()> {
-        if !self.line.is_empty() {
-            let line = String::from_utf8_lossy(self.line.strip_suffix(b"\n").unwrap_or(&self.line));
-            let record = format!("{}\n", json!({"service": self.service, "line": line}));
-            stdio::write(tokio::io::stdout(), record.as_bytes()).await?;
-            self.line.clear();
-        }
-        Ok(())
     }
 }
