@@ -628,8 +628,8 @@ spec:
                 type: integer
               scrub:
                 description: |-
-                  Files and folders to remove before the snapshot, on top of the built-in list. Each is a
-                  literal path from `/` or `~/`.
+                  Files and folders to remove before the snapshot, on top of what a promotion always drops.
+                  Each is a literal path from `/` or `~/`. Of a link, only the link is removed.
                 items:
                   maxLength: 512
                   pattern: ^~?(/(\.?[^./\x00-\x1f]|\.\.[^/\x00-\x1f])[^/\x00-\x1f]*)+/?$
@@ -2707,8 +2707,8 @@ spec:
     schema:
       openAPIV3Schema:
         description: >-
-          Asks for a token for one Workspace. The operator answers in status, and removes
-          it when it expires.
+          Asks for a token for one Workspace, or for a GoldenImage's build log. The
+          operator answers in status, and removes it when it expires.
         properties:
           spec:
             description: What is asked for, and the key to seal the answer to. Immutable.
@@ -2734,6 +2734,20 @@ spec:
                 - kind
                 - name
                 type: object
+              goldenImageRef:
+                description: |-
+                  In its place, a GoldenImage whose builds are to be followed. The caller needs the verb `get`
+                  on its `goldenimages/log`, and finds the addresses of its VMs in its status.
+                nullable: true
+                properties:
+                  name:
+                    description: The object's name.
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                    type: string
+                required:
+                - name
+                type: object
               publicKey:
                 description: >-
                   An X25519 public key made for this request alone, in base64. The answer is
@@ -2742,10 +2756,12 @@ spec:
                 pattern: ^[A-Za-z0-9+/]{43}=\s*$
                 type: string
               scopes:
-                description: "What the token opens: `exec`, `files`, `terminal`, `tunnel` or `preview:SERVICE`. SSH needs the first four."
+                description: |-
+                  What the token opens: `exec`, `files`, `terminal`, `tunnel` or `preview:SERVICE`. SSH needs the first four.
+                  For a GoldenImage, `log`.
                 items:
                   maxLength: 71
-                  pattern: ^(exec|files|terminal|tunnel|preview:[a-z0-9]([-a-z0-9]*[a-z0-9])?)$
+                  pattern: ^(exec|files|terminal|tunnel|log|preview:[a-z0-9]([-a-z0-9]*[a-z0-9])?)$
                   type: string
                 maxItems: 16
                 minItems: 1
@@ -2764,6 +2780,7 @@ spec:
                 type: boolean
               workspaceRef:
                 description: The Workspace, in this namespace.
+                nullable: true
                 properties:
                   name:
                     description: The Workspace's name.
@@ -2781,11 +2798,17 @@ spec:
             required:
             - publicKey
             - scopes
-            - workspaceRef
             type: object
             x-kubernetes-validations:
             - message: is immutable; make another request
               rule: self == oldSelf
+            - message: set exactly one of workspaceRef and goldenImageRef
+              rule: has(self.workspaceRef) != has(self.goldenImageRef)
+            - fieldPath: .scopes
+              message: log is for a GoldenImage, which has no other scope
+              rule: self.scopes.all(scope, (scope == 'log') == has(self.goldenImageRef))
+            - message: asOwner and wake are for a Workspace
+              rule: "!has(self.goldenImageRef) || !(has(self.asOwner) || has(self.wake))"
             - fieldPath: .ttl
               message: is at most 10m, or 7d if every scope is a preview
               rule: "!has(self.ttl) || (self.scopes.all(scope, scope.startsWith('preview:')) ? (self.ttl.contains('d') ? self.ttl.matches('^[1-7]d$') : duration(self.ttl) <= duration('168h')) : !self.ttl.contains('d') && duration(self.ttl) <= duration('10m'))"
@@ -2913,12 +2936,15 @@ spec:
   - expression: "!has(object.spec.asOwner) || (object.spec.asOwner.kind == 'User' ? object.spec.asOwner.name == request.userInfo.username : object.spec.asOwner.name in request.userInfo.groups)"
     message: spec.asOwner must be the caller, or one of the caller's groups
     reason: Forbidden
-  - expression: >-
-      has(object.spec.asOwner) ||
-      authorizer.group('sandyard.dev').resource('workspaces').namespace(request.namespace).name(object.spec.workspaceRef.name).check('connect').allowed()
+  - expression: "!has(object.spec.workspaceRef) || has(object.spec.asOwner) || authorizer.group('sandyard.dev').resource('workspaces').namespace(request.namespace).name(object.spec.workspaceRef.name).check('connect').allowed()"
     messageExpression: >-
       request.userInfo.username + ' needs the verb connect on workspace ' +
       object.spec.workspaceRef.name + ', or to be among its owners and set spec.asOwner'
+    reason: Forbidden
+  - expression: "!has(object.spec.goldenImageRef) || authorizer.group('sandyard.dev').resource('goldenimages').subresource('log').namespace(request.namespace).name(object.spec.goldenImageRef.name).check('get').allowed()"
+    messageExpression: >-
+      request.userInfo.username + ' needs the verb get on goldenimages/log for ' +
+      object.spec.goldenImageRef.name
     reason: Forbidden
 ---
 apiVersion: admissionregistration.k8s.io/v1
@@ -3126,5 +3152,44 @@ metadata:
   name: secrets.sandyard.dev
 spec:
   policyName: secrets.sandyard.dev
+  validationActions:
+  - Deny
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: promotion.sandyard.dev
+spec:
+  failurePolicy: Fail
+  matchConditions:
+  - expression: has(object.spec.source.workspaceRef)
+    name: promotes
+  matchConstraints:
+    resourceRules:
+    - apiGroups:
+      - sandyard.dev
+      apiVersions:
+      - "*"
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - goldenimages
+  validations:
+  - expression: "!(oldObject == null || object.spec != oldObject.spec || object.metadata.?annotations[?'sandyard.dev/rebuild'] != oldObject.metadata.?annotations[?'sandyard.dev/rebuild'] || object.metadata.?annotations[?'sandyard.dev/retry'] != oldObject.metadata.?annotations[?'sandyard.dev/retry']) || authorizer.group('sandyard.dev').resource('workspaces').namespace(request.namespace).name(object.spec.source.workspaceRef.name).check('connect').allowed()"
+    messageExpression: >-
+      request.userInfo.username + ' needs the verb connect on workspace ' +
+      object.spec.source.workspaceRef.name + ' to promote it'
+    reason: Forbidden
+  - expression: "!(request.dryRun && object.metadata.?annotations[?'sandyard.dev/policy-probe'].hasValue())"
+    message: the annotation sandyard.dev/policy-probe is the operator's test of this policy
+    reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: promotion.sandyard.dev
+spec:
+  policyName: promotion.sandyard.dev
   validationActions:
   - Deny
