@@ -72,7 +72,7 @@ impl World {
     }
 
     /// Applies a manifest as a user who is in the group `team`.
-    async fn apply_as(&self, user: &str, manifest: &Value) -> Result<String> {
+    pub async fn apply_as(&self, user: &str, manifest: &Value) -> Result<String> {
         let args = [
             "-n",
             &self.namespace,
@@ -89,7 +89,7 @@ impl World {
     }
 
     /// `subject` is a user, or else the group `team`.
-    async fn allow(&self, subject: &str, rule: Value) -> Result<()> {
+    pub async fn allow(&self, subject: &str, rule: Value) -> Result<()> {
         let (name, group) = (unique("role"), "rbac.authorization.k8s.io");
         let kind = if subject == "team" { "Group" } else { "User" };
         self.apply_value(json!({"apiVersion": format!("{group}/v1"), "kind": "Role", "metadata": {"name": name}, "rules": [rule]})).await?;

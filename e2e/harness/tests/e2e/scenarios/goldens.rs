@@ -41,7 +41,7 @@ fn phases(status: &GoldenImageStatus) -> Vec<(u32, RevisionPhase)> {
     status.revisions.iter().map(|revision| (revision.number, revision.phase)).collect()
 }
 
-async fn has_revisions(
+pub async fn has_revisions(
     world: &World,
     wanted: &[(u32, RevisionPhase)],
 ) -> Result<GoldenImageStatus> {

@@ -63,6 +63,7 @@ mod releases;
 mod restarts;
 mod retirement;
 mod rights;
+mod secrecy;
 mod vendors;
 mod workspaces;
 mod world;

@@ -21,7 +21,7 @@ scenarios! {
 
 /// Lets `work` run, killing the operator each time a call has taken effect but before it hears so.
 /// Each life gets one call further than the last, unless it has moved on to something new.
-async fn with_kills(world: &World, work: impl Future<Output = Result<()>>) -> Result<()> {
+pub async fn with_kills(world: &World, work: impl Future<Output = Result<()>>) -> Result<()> {
     use Op::{Create, Delete, Fork, Resume, Run, Stop, Upload};
     let (sim, mut work) = (world.site.sim(), pin!(work));
     let (mut repeats, mut kills) = (0, 0);

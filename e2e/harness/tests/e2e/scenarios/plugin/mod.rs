@@ -1,5 +1,6 @@
 //! The kubectl plugin's binary, as a person and a coding agent use it.
 
+mod goldens;
 pub mod laptop;
 mod mcp;
 mod objects;

@@ -28,7 +28,7 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: developer}
 subjects: [{apiGroup: rbac.authorization.k8s.io, kind: Group, name: devs}]
 ";
 
-async fn developer(world: &World, name: &str) -> Result<Laptop> {
+pub async fn developer(world: &World, name: &str) -> Result<Laptop> {
     world.apply(DEVELOPERS).await?;
     let laptop = Laptop::of(world, name)?;
     laptop
