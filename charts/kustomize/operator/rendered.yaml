@@ -33,7 +33,7 @@ metadata:
   labels:
     app.kubernetes.io/name: sandyard
 rules:
-  # It patches only finalizers.
+  # It patches only finalizers, and a GoldenImage as a dry run to see that the policy is in force.
   - apiGroups: [sandyard.dev]
     resources: [providers, goldenimages, environments, workspaces]
     verbs: [get, list, watch, patch]

@@ -37,6 +37,7 @@ fn manifest(workspace: &str, more: Value) -> (Value, Asked) {
     let asked = Asked { name: unique("request"), key: OneTimeKey::generate() };
     let mut spec = json!({"workspaceRef": {"name": workspace}, "publicKey": asked.key.public_key(), "scopes": ["exec"]});
     spec.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+    spec.as_object_mut().unwrap().retain(|_, value| !value.is_null());
     (
         json!({"apiVersion": "sandyard.dev/v1alpha1", "kind": "AccessRequest", "metadata": {"name": asked.name}, "spec": spec}),
         asked,
