@@ -56,7 +56,9 @@ pub async fn advance(job: Job<'_>, disk: &mut Disk) -> Advanced {
         (Phase::Deleting, ..) => run.drive_both(Aim::Gone).await,
         // Without a target there is no telling whether the spec's steps are still this revision's.
         (.., None) | (_, Phase::Ready, _) => SETTLED,
-        (_, Phase::Verifying, Some(target)) => run.verify(target).await,
+        (Phase::Verifying, _, Some(target)) => run.verify(target).await,
+        // A pass lasts as long as its slowest call, so an early fork would hold the other regions up.
+        (_, Phase::Verifying, _) => SETTLED,
         (.., Some(target)) => run.build(target).await,
     };
     Advanced { outcome, doing: run.doing.into_inner(), provenance: run.provenance }
