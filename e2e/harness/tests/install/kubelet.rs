@@ -211,7 +211,9 @@ async fn helm_install(cluster: &Cluster, verb: &str, chart: &Path, values: &str)
 
 async fn helm(cluster: &Cluster, args: &[&str]) -> Result<()> {
     let mut helm = cluster.command(&provide("helm").await?);
-    output(helm.args(args).args(["--namespace", OPERATOR_NAMESPACE, "--wait", "--timeout=3m"])).await.map(drop)
+    output(helm.args(args).args(["--namespace", OPERATOR_NAMESPACE, "--wait", "--timeout=3m"]))
+        .await
+        .map(drop)
 }
 
 async fn logs(cluster: &Cluster) -> Result<String> {

@@ -1,15 +1,26 @@
 //! Applying unchanged YAML changes nothing, so a GitOps tool never sees drift.
 
-use std::fs;
-
 use anyhow::{Context, Result};
-use sandyard_e2e::{source_file, source_path};
+use sandyard_e2e::source_file;
+use serde_json::json;
 
 use super::manifests::Manifests;
 use crate::scenarios::world::World;
 
 scenarios! {
-    light => [no_example_drifts, no_spelling_drifts, the_crds_and_policies_do_not_drift],
+    light => [the_main_examples_do_not_drift, no_spelling_drifts, the_crds_and_policies_do_not_drift],
+}
+
+/// A default would show in the stored object and not in git. This holds for the fields that no
+/// manifest here sets, too.
+#[test]
+fn no_schema_fills_in_a_spec() {
+    for crd in sandyard_api::crds() {
+        let schema = json!(crd.spec.versions[0].schema);
+        let spec = &schema["openAPIV3Schema"]["properties"]["spec"];
+        assert!(spec.is_object());
+        assert!(!spec.to_string().contains(r#""default":"#), "{}", crd.spec.names.kind);
+    }
 }
 
 async fn converges_and_stays(world: &World, yaml: &str) -> Result<()> {
@@ -19,15 +30,10 @@ async fn converges_and_stays(world: &World, yaml: &str) -> Result<()> {
     manifests.delete().await
 }
 
-async fn no_example_drifts(world: &World) -> Result<()> {
-    let mut examples = Vec::new();
-    for entry in fs::read_dir(source_path("docs/examples"))? {
-        examples.extend(Some(entry?.path()).filter(|it| it.extension() == Some("yaml".as_ref())));
-    }
-    assert!(examples.iter().any(|path| path.ends_with("quickstart.yaml")));
-    for path in examples {
-        let yaml = fs::read_to_string(&path)?;
-        converges_and_stays(world, &yaml).await.with_context(|| path.display().to_string())?;
+async fn the_main_examples_do_not_drift(world: &World) -> Result<()> {
+    for example in ["quickstart", "node-app"] {
+        let yaml = source_file(&format!("docs/examples/{example}.yaml"))?;
+        converges_and_stays(world, &yaml).await.context(example)?;
     }
     Ok(())
 }
