@@ -114,7 +114,9 @@ impl Cluster {
     /// Starts kube-controller-manager with these controllers, given as its own flag takes them.
     pub async fn controllers(&self, names: &str) -> Result<Process> {
         let controllers = format!("--controllers={names}");
-        self.component("kube-controller-manager", &[&controllers, "--root-ca-file=tls.crt"]).await
+        // It creates its folder of plugins, which would otherwise be in /usr.
+        let args = [&controllers, "--root-ca-file=tls.crt", "--flex-volume-plugin-dir=volumes"];
+        self.component("kube-controller-manager", &args).await
     }
 
     pub(crate) async fn component(&self, program: &str, args: &[&str]) -> Result<Process> {
