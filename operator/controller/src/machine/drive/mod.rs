@@ -244,6 +244,10 @@ impl<'a> Driver<'a> {
         *self.record = VmRecord { provider, account, unanswered_create, ..VmRecord::default() };
         match self.account.vendor.create(&launch).await {
             Ok(vm) => {
+                // It has finished the one that went unanswered, which so can land no more.
+                if matches!(self.seen.vm, Look::Found(_)) {
+                    self.record.unanswered_create = None;
+                }
                 self.claim(&vm, Standing::Fresh);
                 self.note_network();
                 self.note_new_boot(vm);
