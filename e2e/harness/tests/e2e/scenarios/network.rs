@@ -35,6 +35,13 @@ scenarios! {
     docker => [what_cannot_be_enforced_is_refused],
 }
 
+on!(vendor runtime [
+    a_personal_key_suppresses_only_its_own_providers_rule,
+    a_rotated_key_reaches_running_workspaces_and_wakes_none,
+    egress_is_open_or_a_list_or_nothing,
+    only_the_forks_of_a_golden_get_keys,
+]);
+
 const ANTHROPIC: &str = "api.anthropic.com";
 const OPENAI: &str = "api.openai.com";
 const CUSTOM: &str = "api.example.com";
