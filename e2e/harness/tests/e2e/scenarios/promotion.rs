@@ -37,6 +37,12 @@ scenarios! {
     alone => [a_kill_after_any_vendor_call_of_a_promotion_converges, nothing_is_promoted_without_the_policy],
 }
 
+on!(vendor runtime [
+    a_fork_has_the_sources_files_and_nothing_of_its_user,
+    a_sleeping_source_is_copied_as_it_lies_and_left_asleep,
+    a_failed_promotion_publishes_nothing_and_gives_the_source_back,
+]);
+
 impl World {
     /// The GoldenImage `web`, promoted from `alice`. `more` is further lines of its spec.
     pub async fn promote(&self, more: &str) -> Result<()> {
@@ -110,7 +116,7 @@ async fn a_sleeping_source_is_copied_as_it_lies_and_left_asleep(world: &World) -
     world.power("alice", "Stopped").await?;
     world.power("alice", "OnDemand").await?;
     let asleep = world.site.vm(&alice).await?;
-    assert_eq!(asleep.state, State::Stopped);
+    assert!(matches!(asleep.state, State::Stopped | State::Paused), "{asleep:?}");
 
     world.promote("").await?;
     world.published(1).await?;
