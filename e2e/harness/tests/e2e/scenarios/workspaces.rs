@@ -67,11 +67,12 @@ async fn a_stop_keeps_files_and_a_start_boots_once(world: &World) -> Result<()> 
 async fn a_vm_stopped_at_the_vendor_is_started_again(world: &World) -> Result<()> {
     world.image_environment(COUNT_BOOTS).await?;
     let vm = world.site.vm(&world.ready_workspace("alice", "").await?).await?;
+    let boot = world.ready::<Workspace>("alice").await?.vm.and_then(|vm| vm.boot);
     world.site.vendor.stop(&vm).await?;
     world.event("alice", "StoppedAtVendor").await?;
     world
         .until::<Workspace>("alice", "booted anew", |status| {
-            status.vm.as_ref().is_some_and(|now| now.booted && now.boot != vm.boot)
+            status.vm.as_ref().is_some_and(|now| now.booted && now.boot != boot)
         })
         .await?;
     assert_eq!(world.sh("alice", "cat boots.log").await?, "boot\nboot");
