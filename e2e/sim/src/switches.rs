@@ -45,6 +45,9 @@ pub struct Switches {
     pub valid_key: Option<String>,
     /// How many VMs the plan allows, at a vendor that has such a quota.
     pub vm_quota: Option<usize>,
+    /// How long after its creation a VM is deleted, at a vendor whose plans can force that.
+    #[serde(with = "humantime_serde")]
+    pub forced_expiry: Option<Duration>,
     /// In guests booted from now on, these ports of 127.0.0.1 lead to the host's.
     pub host_ports: Vec<u16>,
     /// What guests booted from now on find behind the firewall.
@@ -76,6 +79,7 @@ impl Default for Switches {
             system_routes: false,
             valid_key: None,
             vm_quota: None,
+            forced_expiry: None,
             host_ports: Vec::new(),
             internet: None,
         }

@@ -3,6 +3,7 @@
 //! A provider makes each call once and says how it went. Retrying, waiting and deciding belong to
 //! the caller, which alone knows whether a call is safe to repeat.
 
+pub mod blaxel;
 mod budget;
 mod capabilities;
 pub mod docker;

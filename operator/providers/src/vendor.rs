@@ -5,6 +5,7 @@ use std::sync::Arc;
 use secrecy::SecretString;
 use serde::Deserialize;
 
+use crate::blaxel::{self, Blaxel};
 use crate::docker::{self, Docker};
 use crate::runtime::Runtime;
 use crate::vercel::{self, Vercel};
@@ -14,6 +15,7 @@ use crate::{Budget, Provider, Result};
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Vendor {
+    Blaxel(blaxel::Settings),
     Docker(docker::Settings),
     Runtime {},
     Vercel(vercel::Settings),
@@ -33,6 +35,7 @@ impl Vendor {
     /// Names the account, such as `vercel/team_1/prj_1`. Equal names mean the same VMs.
     pub fn account(&self) -> String {
         match self {
+            Self::Blaxel(settings) => format!("blaxel/{}", settings.workspace),
             Self::Docker(_) => "docker".to_owned(),
             Self::Runtime {} => "runtime".to_owned(),
             Self::Vercel(settings) => {
@@ -44,6 +47,7 @@ impl Vendor {
     /// Checks the settings and makes no call.
     pub fn connect(&self, connection: Connection) -> Result<Arc<dyn Provider>> {
         Ok(match self {
+            Self::Blaxel(settings) => Arc::new(Blaxel::new(settings, connection)?),
             Self::Docker(settings) => Arc::new(Docker::new(settings, connection)?),
             Self::Runtime {} => Arc::new(Runtime::new(connection)?),
             Self::Vercel(settings) => Arc::new(Vercel::new(settings, connection)?),

@@ -1,10 +1,13 @@
 //! VMs as every vendor is made to describe them.
 
 use std::collections::BTreeMap;
+use std::io::Read;
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use bytes::Bytes;
 use flate2::Compression;
+use flate2::read::GzDecoder;
 use flate2::write::GzEncoder;
 use jiff::Timestamp;
 
@@ -130,6 +133,7 @@ pub struct Snapshot {
 pub struct Executable {
     path: String,
     archive: Bytes,
+    content: OnceLock<Bytes>,
 }
 
 impl Executable {
@@ -142,7 +146,7 @@ impl Executable {
         header.set_gid(0);
         let mut tar = tar::Builder::new(GzEncoder::new(Vec::new(), Compression::default()));
         tar.append_data(&mut header, path.trim_start_matches('/'), content)?;
-        Ok(Self { path, archive: tar.into_inner()?.finish()?.into() })
+        Ok(Self { path, archive: tar.into_inner()?.finish()?.into(), content: OnceLock::new() })
     }
 
     pub fn path(&self) -> &str {
@@ -152,6 +156,17 @@ impl Executable {
     /// To be unpacked at `/`.
     pub(crate) fn archive(&self) -> Bytes {
         self.archive.clone()
+    }
+
+    /// For a vendor that takes no archives. It is held in memory only once one has asked.
+    pub(crate) fn content(&self) -> Bytes {
+        let unpack = || -> Option<Bytes> {
+            let mut tar = tar::Archive::new(GzDecoder::new(&self.archive[..]));
+            let mut content = Vec::new();
+            tar.entries().ok()?.next()?.ok()?.read_to_end(&mut content).ok()?;
+            Some(content.into())
+        };
+        self.content.get_or_init(|| unpack().expect("it was packed here")).clone()
     }
 }
 

@@ -35,6 +35,7 @@ macro_rules! suite {
 }
 
 mod account;
+mod blaxel;
 mod cases;
 mod copies;
 mod docker;

@@ -8,16 +8,16 @@ macro_rules! scenarios {
 
 macro_rules! on {
     (everywhere $list:tt) => {
-        on!(group everywhere $list: docker vercel runtime);
+        on!(group everywhere $list: docker vercel runtime blaxel);
     };
     (hosted $list:tt) => {
-        on!(group hosted $list: vercel runtime);
+        on!(group hosted $list: vercel runtime blaxel);
     };
     (with_snapshots $list:tt) => {
-        on!(group with_snapshots $list: docker vercel runtime);
+        on!(group with_snapshots $list: docker vercel runtime blaxel);
     };
     (with_pause $list:tt) => {
-        on!(group with_pause $list: docker runtime);
+        on!(group with_pause $list: docker runtime blaxel);
     };
     (group $group:ident $list:tt: $($vendor:ident)*) => {
         mod $group {

@@ -83,7 +83,11 @@ impl Setting {
 
     /// The simulator without guests.
     pub fn light() -> Self {
-        Self { sim_args: &["--light"], ..Self::vercel() }
+        Self::light_at("vercel")
+    }
+
+    pub fn light_at(vendor: &'static str) -> Self {
+        Self { sim_args: &["--light"], ..Self::at(vendor) }
     }
 
     pub fn docker() -> Self {

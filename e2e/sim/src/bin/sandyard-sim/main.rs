@@ -1,6 +1,7 @@
 //! Simulators of the vendors' APIs. Each vendor's folder holds its wire types and routes, over the
 //! one [`cloud`] that keeps VMs and the [`guest`]s that run in them.
 
+mod blaxel;
 #[allow(dead_code)]
 mod cloud;
 mod control;
@@ -29,6 +30,8 @@ use crate::guest::{Host, Scratch};
 #[derive(Parser)]
 #[command(version, subcommand_value_name = "VENDOR", subcommand_help_heading = "Vendors")]
 enum Cli {
+    /// Blaxel
+    Blaxel(Options),
     /// Runtime Cloud
     Runtime(Options),
     /// Vercel Sandbox
@@ -84,6 +87,7 @@ struct Vendor {
 
 fn main() -> Result<()> {
     let (vendor, options) = match Cli::parse() {
+        Cli::Blaxel(options) => (blaxel::VENDOR, options),
         Cli::Runtime(options) => (runtime::VENDOR, options),
         Cli::Vercel(options) => (vercel::VENDOR, options),
         Cli::Init { host_ports } => return guest::init::run(host_ports),

@@ -117,7 +117,7 @@ impl Cloud {
     }
 
     /// Ids sort in the order in which they were made.
-    fn new_id(&self, prefix: &str) -> String {
+    pub fn new_id(&self, prefix: &str) -> String {
         format!("{prefix}{:016x}", self.serial.fetch_add(1, Ordering::Relaxed))
     }
 }

@@ -23,7 +23,7 @@ impl Locked {
 
 impl Cloud {
     /// Returns whether it was paused. Its session's time counts afresh.
-    pub(super) async fn thaw(&'static self, id: &str) -> Result<bool> {
+    pub async fn thaw(&'static self, id: &str) -> Result<bool> {
         {
             let mut fleet = self.lock();
             let session = fleet.vm_mut(id)?.session_mut();

@@ -73,6 +73,9 @@ impl Cloud {
     ) -> std::result::Result<Arc<Guest>, StatusCode> {
         let spec = self.lock().vm(id).map(|vm| vm.spec.clone()).ok();
         let spec = spec.filter(|spec| spec.ports.contains(&port)).ok_or(StatusCode::NOT_FOUND)?;
+        if spec.private_ports.contains(&port) {
+            return Err(StatusCode::UNAUTHORIZED);
+        }
         if spec.wakes_on_traffic {
             self.thaw(id).await.map_err(|_| StatusCode::NOT_FOUND)?;
         }

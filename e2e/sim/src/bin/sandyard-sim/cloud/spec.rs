@@ -8,6 +8,8 @@ use std::time::Duration;
 pub struct Spec {
     pub image: String,
     pub ports: Vec<u16>,
+    /// Those of them whose routes turn every request away, and wake nothing.
+    pub private_ports: Vec<u16>,
     /// How long each session lasts unless extended.
     pub timeout: Duration,
     pub at_deadline: AtDeadline,

@@ -99,7 +99,7 @@ pub struct Boot {
     /// Fires when its stop is wholly over, snapshot included.
     pub settled: CancellationToken,
     /// File and command calls block until then.
-    pub(super) ready_at: Millis,
+    pub ready_at: Millis,
     pub(super) timer: Option<AbortOnDropHandle<()>>,
 }
 

@@ -18,13 +18,15 @@ use sandyard_protocol::boot::{Config, MAX_CONFIG_BYTES, Provenance, Report};
 use sandyard_protocol::token::{ADMIN_SCOPE, Trust};
 use sandyard_protocol::{ErrorBody, Health, Info, launch, routes};
 
-use super::{Disk, Exec, Refusal};
+use super::{Disk, Event, Exec, Output, Refusal, Stream};
 
 /// Enough of an archive to hold its first header.
 const HEAD_BYTES: usize = 2 << 10;
 
 /// How a command line that cannot be parsed exits.
 const USAGE_ERROR: i32 = 2;
+/// How a shell exits that cannot find a program.
+const NOT_FOUND: i32 = 127;
 
 pub struct Pretence {
     disk: Arc<Disk>,
@@ -40,16 +42,29 @@ impl Pretence {
         self.agent.lock().clone().filter(|_| port == launch::PORT)
     }
 
-    /// Any program but the agent succeeds at once.
-    pub(super) fn run(&self, exec: &Exec) -> Result<i32, Refusal> {
-        if !exec.program.starts_with(launch::PATH_PREFIX) {
-            return Ok(0);
+    /// Any command succeeds at once, unless it names the agent, directly or in a line for a shell.
+    pub(super) fn run(&self, exec: &Exec) -> Result<Vec<Event>, Refusal> {
+        if exec.program.starts_with(launch::PATH_PREFIX) {
+            return Ok(vec![Event::Exit(self.run_agent(&exec.program, &exec.args)?)]);
         }
-        if !self.disk.uploaded.lock().contains(Path::new(&exec.program)) {
+        let words = exec.args.iter().filter_map(|line| shlex::split(line)).flatten();
+        let words: Vec<_> = words.skip_while(|it| !it.starts_with(launch::PATH_PREFIX)).collect();
+        let Some((agent, args)) = words.split_first() else { return Ok(vec![Event::Exit(0)]) };
+        Ok(match self.run_agent(agent, args) {
+            Ok(code) => vec![Event::Exit(code)],
+            Err(_) => {
+                let text = format!("sh: 1: {agent}: not found\n");
+                vec![Event::Output(Output { stream: Stream::Stderr, text }), Event::Exit(NOT_FOUND)]
+            }
+        })
+    }
+
+    fn run_agent(&self, path: &str, args: &[String]) -> Result<i32, Refusal> {
+        if !self.disk.uploaded.lock().contains(Path::new(path)) {
             return Err(Refusal::NotFound);
         }
-        if exec.args.first().is_some_and(|verb| verb == "start") {
-            let Some(trust) = trust(&exec.args) else { return Ok(USAGE_ERROR) };
+        if args.first().is_some_and(|verb| verb == "start") {
+            let Some(trust) = trust(args) else { return Ok(USAGE_ERROR) };
             match &mut *self.agent.lock() {
                 Some(running) => running.0.lock().trust = Arc::new(trust),
                 none => *none = Some(Agent::start(trust)),

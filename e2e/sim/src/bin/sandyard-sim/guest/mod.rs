@@ -13,6 +13,8 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use axum::body::Body;
+use flate2::Compression;
+use flate2::write::GzEncoder;
 use futures::StreamExt;
 use futures::stream::BoxStream;
 
@@ -86,8 +88,8 @@ impl Guest {
         match self {
             Self::Real(jail) => jail.run(exec).await,
             Self::Light(pretence) => {
-                let exit = Event::Exit(pretence.run(&exec)?);
-                Ok(Process { pid: 0, events: futures::stream::iter([exit]).boxed() })
+                let events = pretence.run(&exec)?;
+                Ok(Process { pid: 0, events: futures::stream::iter(events).boxed() })
             }
         }
     }
@@ -117,6 +119,16 @@ impl Guest {
             Self::Real(jail) => jail.unpack(into, archive).await,
             Self::Light(pretence) => pretence.unpack(into, archive).await,
         }
+    }
+
+    /// Also makes the folders above it.
+    pub async fn write(&self, path: &Path, mode: u32, content: &[u8]) -> Result<(), Refusal> {
+        let mut header = tar::Header::new_gnu();
+        header.set_size(content.len() as u64);
+        header.set_mode(mode);
+        let mut tar = tar::Builder::new(GzEncoder::new(Vec::new(), Compression::none()));
+        tar.append_data(&mut header, path.strip_prefix("/").unwrap_or(path), content)?;
+        self.unpack(Path::new("/"), tar.into_inner()?.finish()?.into()).await
     }
 
     pub async fn read(&self, path: PathBuf) -> Result<Body, Refusal> {
