@@ -36,6 +36,11 @@ scenarios! {
     ],
     alone => [a_kill_after_any_vendor_call_of_a_promotion_converges, nothing_is_promoted_without_the_policy],
 }
+on!(vendor blaxel [
+    a_fork_has_the_sources_files_and_nothing_of_its_user,
+    a_sleeping_source_is_copied_as_it_lies_and_left_asleep,
+    a_failed_promotion_publishes_nothing_and_gives_the_source_back,
+]);
 
 on!(vendor runtime [
     a_fork_has_the_sources_files_and_nothing_of_its_user,
@@ -71,7 +76,8 @@ impl World {
 
     /// The Workspace `alice`, from an image, after a script has run in it.
     pub async fn source(&self, spec: &str, script: &str) -> Result<String> {
-        self.image_environment("onBoot: [{name: count, run: echo boot >> boots.log}]").await?;
+        let count_boots = "sleepMode: Stop\nonBoot: [{name: count, run: echo boot >> boots.log}]";
+        self.image_environment(count_boots).await?;
         let vm = self.ready_workspace("alice", spec).await?;
         self.sh("alice", script).await.map(|_| vm)
     }
