@@ -8,14 +8,13 @@ use std::str::FromStr;
 use std::{env, fs, io};
 
 use anyhow::{Context, Result, bail};
-use rustix::fs::Access;
 use rustix::process::{getegid, geteuid};
-use sandyard_protocol::launch::{EXIT_NEEDS_PREPARING, PATH_PREFIX, STATE_DIR, WORKSPACE_DIR};
+use sandyard_protocol::launch::{
+    EXIT_NEEDS_PREPARING, PATH_PREFIX, ROOTLESS_STATE_DIR, STATE_DIR, WORKSPACE_DIR,
+};
 use sandyard_protocol::token::Trust;
 
 use crate::{server, state};
-
-const FOLDERS: [&str; 2] = [STATE_DIR, WORKSPACE_DIR];
 
 #[derive(Clone, Copy)]
 pub struct Owner {
@@ -33,7 +32,7 @@ impl FromStr for Owner {
 }
 
 pub fn start(trust: &Trust, listen: SocketAddr) -> Result<ExitCode> {
-    if !FOLDERS.into_iter().all(is_usable) {
+    if !(state::is_usable(state::folder()) && state::is_usable(WORKSPACE_DIR)) {
         // Nothing else is printed, because some vendors merge the two streams.
         println!("{}:{}", geteuid().as_raw(), getegid().as_raw());
         return Ok(ExitCode::from(u8::try_from(EXIT_NEEDS_PREPARING)?));
@@ -52,16 +51,19 @@ pub fn start(trust: &Trust, listen: SocketAddr) -> Result<ExitCode> {
 
 /// Only the folders change hands. What an image has put in them stays as it is.
 pub fn prepare(owner: Owner) -> Result<()> {
-    FOLDERS.into_iter().try_for_each(|folder| {
+    let hand_over = |folder| {
         fs::create_dir_all(folder)
             .and_then(|()| chown(folder, Some(owner.uid), Some(owner.gid)))
             .with_context(|| format!("cannot prepare {folder}"))
-    })
-}
-
-fn is_usable(folder: &str) -> bool {
-    fs::create_dir_all(folder).is_ok()
-        && rustix::fs::access(folder, Access::WRITE_OK | Access::EXEC_OK).is_ok()
+    };
+    let usual = [STATE_DIR, WORKSPACE_DIR].into_iter().try_for_each(hand_over);
+    match usual {
+        // The vendor gives no root.
+        Err(_) if geteuid().as_raw() == owner.uid && state::is_usable(WORKSPACE_DIR) => {
+            hand_over(ROOTLESS_STATE_DIR)
+        }
+        outcome => outcome,
+    }
 }
 
 /// Returns the server's greeting. It closes its output once it listens, or else by exiting.

@@ -4,11 +4,12 @@ use std::fs::{self, File, TryLockError};
 use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::{MetadataExt, lchown};
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 use anyhow::{Context, Result};
-use rustix::fs::{Mode, OFlags};
+use rustix::fs::{Access, Mode, OFlags};
 use rustix::process::geteuid;
-use sandyard_protocol::launch::STATE_DIR;
+use sandyard_protocol::launch::{ROOTLESS_STATE_DIR, STATE_DIR};
 
 /// What the gate accepts.
 pub const TRUST: StateFile = StateFile("trust.json");
@@ -19,6 +20,8 @@ pub const SERVER_LOCK: StateFile = StateFile("server.lock");
 /// How far the current boot has come.
 pub const JOURNAL: StateFile = StateFile("journal.json");
 pub const BOOT_LOG: StateFile = StateFile("boot.log");
+/// Names the VM whose first checkout has begun, so that what is in the folder is its doing.
+pub const CHECKING_OUT: StateFile = StateFile("checking-out");
 /// Names the VM whose first checkout is behind it.
 pub const CHECKED_OUT: StateFile = StateFile("checked-out");
 /// Names the VM that built this disk and found no secret on it, and says what went into it.
@@ -30,11 +33,27 @@ pub const RECEIPTS: StateFile = StateFile("receipts.jsonl");
 /// The outcomes of tasks.
 pub const TASKS: StateFile = StateFile("tasks.jsonl");
 
+pub fn folder() -> &'static Path {
+    static FOLDER: LazyLock<&Path> = LazyLock::new(|| {
+        // Any user could have put something there.
+        let is_prepared = fs::symlink_metadata(ROOTLESS_STATE_DIR)
+            .is_ok_and(|found| found.is_dir() && found.uid() == geteuid().as_raw());
+        Path::new(if is_prepared && !is_usable(STATE_DIR) { ROOTLESS_STATE_DIR } else { STATE_DIR })
+    });
+    &FOLDER
+}
+
+/// Creates the folder if it can.
+pub fn is_usable(folder: impl AsRef<Path>) -> bool {
+    fs::create_dir_all(&folder).is_ok()
+        && rustix::fs::access(folder.as_ref(), Access::WRITE_OK | Access::EXEC_OK).is_ok()
+}
+
 pub struct StateFile(&'static str);
 
 impl StateFile {
     pub fn path(&self) -> PathBuf {
-        Path::new(STATE_DIR).join(self.0)
+        folder().join(self.0)
     }
 
     /// Only a file that is known not to exist gives `None`.
@@ -55,7 +74,7 @@ impl StateFile {
     pub fn replace_durably(&self, content: impl AsRef<[u8]>) -> Result<()> {
         self.attempt("write", |path| {
             swap_in(path, |file| file.write_all(content.as_ref()).and_then(|()| file.sync_all()))?;
-            File::open(STATE_DIR)?.sync_all()
+            File::open(folder())?.sync_all()
         })
     }
 
@@ -69,7 +88,7 @@ impl StateFile {
     pub fn sync(&self) -> Result<()> {
         self.attempt("sync", |path| {
             File::open(path)?.sync_data()?;
-            File::open(STATE_DIR)?.sync_all()
+            File::open(folder())?.sync_all()
         })
     }
 
@@ -106,14 +125,14 @@ pub fn is_in_use(path: &Path) -> bool {
 
 /// The user whose agent keeps its files here.
 pub fn owner() -> io::Result<u32> {
-    Ok(fs::metadata(STATE_DIR)?.uid())
+    Ok(fs::metadata(folder())?.uid())
 }
 
 /// A promotion runs as root, and the forks' agents must be able to write what it leaves.
 pub fn hand_back() -> Result<()> {
     let owner = owner()?;
     if geteuid().is_root() && owner != 0 {
-        for entry in fs::read_dir(STATE_DIR)? {
+        for entry in fs::read_dir(folder())? {
             lchown(entry?.path(), Some(owner), None)
                 .context("cannot hand back the agent's files")?;
         }

@@ -80,6 +80,9 @@ pub struct Checkout {
     #[serde(rename = "ref")]
     pub reference: Option<String>,
     pub credentials: Option<GitCredentials>,
+    /// Someone may have worked in the folder, and the agent's note of that may have been lost.
+    #[serde(default, rename = "onlyIfEmpty")]
+    pub only_if_empty: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

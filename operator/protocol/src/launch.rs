@@ -19,6 +19,9 @@ pub const WORKSPACE_DIR: &str = "/workspace";
 /// Where the agent keeps its markers and its boot log. Nothing in it is secret.
 pub const STATE_DIR: &str = "/var/lib/sandyard";
 
+/// In place of [`STATE_DIR`], in a VM where nobody can be root to create that.
+pub const ROOTLESS_STATE_DIR: &str = "/var/tmp/sandyard-state";
+
 /// The start of the agent's path in a guest. A hash of the binary follows, so "no such program" is
 /// all it takes to learn that a VM lacks this build.
 pub const PATH_PREFIX: &str = "/var/tmp/sandyard-agent-";

@@ -55,6 +55,28 @@ async fn branches_tags_commits_and_the_default_branch_are_checked_out() {
 }
 
 #[tokio::test]
+async fn a_lost_marker_leads_to_no_checkout_over_work() {
+    let server = repository();
+    let mut wary = checkout(&server.url(), None);
+    wary.checkout.as_mut().unwrap().only_if_empty = true;
+    let (mut guest, agent) = running();
+    guest.sh("mkdir /workspace/lost+found");
+    agent.boots(&wary).await;
+    assert_eq!(guest.read("/workspace/README"), "one");
+
+    // As if that checkout had been cut short.
+    guest.sh("rm /var/lib/sandyard/checked-out /workspace/README");
+    guest.reboot(&[]);
+    Agent::start(&mut guest).boots(&wary).await;
+    assert_eq!(guest.read("/workspace/README"), "one");
+
+    guest.sh("printf unpushed >/workspace/README; rm -r /var/lib/sandyard");
+    guest.reboot(&[]);
+    Agent::start(&mut guest).boots(&wary).await;
+    assert_eq!(guest.read("/workspace/README"), "unpushed");
+}
+
+#[tokio::test]
 async fn the_same_origin_is_fetched_and_what_the_build_added_survives() {
     for branch in ["main", "feature"] {
         let server = repository();

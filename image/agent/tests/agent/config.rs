@@ -23,12 +23,17 @@ pub fn steps(scripts: &[&str]) -> Config {
 
 pub fn checkout(url: &str, reference: Option<&str>) -> Config {
     let reference = reference.map(str::to_owned);
-    let checkout = Checkout { url: url.into(), reference, credentials: None };
+    let checkout = Checkout { url: url.into(), reference, credentials: None, only_if_empty: false };
     Config { checkout: Some(checkout), ..steps(&[]) }
 }
 
 pub fn private_checkout(url: &str, credentials: GitCredentials) -> Config {
-    let checkout = Checkout { url: url.into(), reference: None, credentials: Some(credentials) };
+    let checkout = Checkout {
+        url: url.into(),
+        reference: None,
+        credentials: Some(credentials),
+        only_if_empty: false,
+    };
     Config { checkout: Some(checkout), ..steps(&[]) }
 }
 

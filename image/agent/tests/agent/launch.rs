@@ -111,12 +111,24 @@ async fn a_user_who_may_not_create_the_folders_starts_after_prepare() {
     let (code, owner) = guest.exec(&start_command(&trust()));
     assert_eq!((code, &*owner), (EXIT_NEEDS_PREPARING, "1000:1000"));
     let prepare = format!("{AGENT} {}", prepare_args(&owner).join(" "));
-    assert!(guest.exec(&prepare).1.starts_with("cannot prepare /var/lib/sandyard"));
-
     guest.reboot(&["--cap-add", "CAP_DAC_OVERRIDE"]);
     guest.sh(&prepare);
     guest.reboot(&[]);
     Agent::start(&mut guest).boots(&steps(&["touch made"])).await;
     assert!(guest.has("/workspace/made"));
     guest.sh("chmod 755 /var/lib");
+}
+
+#[tokio::test]
+async fn without_root_the_workspace_folder_is_all_that_it_takes() {
+    let mut guest = Guest::new();
+    let prepare = format!("{AGENT} {}", prepare_args("1000:1000").join(" "));
+    guest.sh("mkdir /var/lib /workspace; chmod 555 /var/lib /workspace");
+    assert_eq!(guest.exec(&start_command(&trust())).0, EXIT_NEEDS_PREPARING);
+    assert!(guest.exec(&prepare).1.starts_with("cannot prepare /var/lib/sandyard"));
+
+    guest.sh(&format!("chmod 755 /workspace; {prepare}"));
+    Agent::start(&mut guest).boots(&steps(&["touch made"])).await;
+    assert!(guest.has("/var/tmp/sandyard-state/journal.json"));
+    assert_eq!(guest.sh("ls -A /workspace; chmod 755 /var/lib"), "made");
 }

@@ -205,6 +205,7 @@ impl<'a> BootSpec<'a> {
                     .or(repository.reference.as_ref())
                     .map(|reference| reference.0.clone()),
                 credentials,
+                only_if_empty: false,
             }),
             steps: self
                 .steps

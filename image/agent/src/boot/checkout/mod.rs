@@ -30,11 +30,25 @@ pub fn once(shell: &Shell, config: &Config) -> Result<()> {
         return Ok(());
     }
     if let Some(wanted) = &config.checkout {
+        let has_begun = state::CHECKING_OUT.read()?.as_ref() == Some(&config.vm);
+        if wanted.only_if_empty && !has_begun {
+            if has_files().with_context(|| format!("cannot list {WORKSPACE_DIR}"))? {
+                log::write("checkout: the folder may hold someone's work, leaving it alone");
+                return state::CHECKED_OUT.replace_durably(&config.vm);
+            }
+            state::CHECKING_OUT.replace(&config.vm)?;
+        }
         check_out(&Git::new(shell, wanted)?, wanted)?;
         // The marker must not reach the disk before the files.
         rustix::fs::syncfs(File::open(WORKSPACE_DIR)?).context("cannot flush the checkout")?;
     }
     state::CHECKED_OUT.replace_durably(&config.vm)
+}
+
+fn has_files() -> io::Result<bool> {
+    let entries: Vec<_> = fs::read_dir(WORKSPACE_DIR)?.collect::<io::Result<_>>()?;
+    // A volume of its own is born with that one.
+    Ok(entries.iter().any(|entry| entry.file_name() != "lost+found"))
 }
 
 fn check_out(git: &Git, wanted: &Checkout) -> Result<()> {

@@ -6,7 +6,7 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use sandyard_protocol::launch::{STATE_DIR, WORKSPACE_DIR};
+use sandyard_protocol::launch::WORKSPACE_DIR;
 
 use super::unless_missing;
 use crate::boot::mounts::{self, Mounts};
@@ -76,7 +76,7 @@ impl Eraser {
         if let Some(inner) = self.mounts.keys().find(|point| point.starts_with(&real)) {
             bail!("{named} holds the mount {}", inner.display());
         }
-        let holds_state = fs::canonicalize(STATE_DIR)?.starts_with(&real);
+        let holds_state = fs::canonicalize(crate::state::folder())?.starts_with(&real);
         ensure!(!holds_state, "{named} holds the agent's own files");
         if !self.planned.iter().any(|(path, content)| content.is_none() && real.starts_with(path)) {
             self.planned.push((real, content));
