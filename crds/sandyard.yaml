@@ -1151,6 +1151,13 @@ spec:
                                 description: The image under it, as the vendor names it.
                                 nullable: true
                                 type: string
+                              lockedOutSince:
+                                description: >-
+                                  Since when the vendor has refused it an address, because it has one that is not
+                                  on record.
+                                format: date-time
+                                nullable: true
+                                type: string
                               memory:
                                 description: Its memory, unless unlimited.
                                 maxLength: 24
@@ -1302,6 +1309,13 @@ spec:
                                 type: string
                               image:
                                 description: The image under it, as the vendor names it.
+                                nullable: true
+                                type: string
+                              lockedOutSince:
+                                description: >-
+                                  Since when the vendor has refused it an address, because it has one that is not
+                                  on record.
+                                format: date-time
                                 nullable: true
                                 type: string
                               memory:
@@ -2571,6 +2585,13 @@ spec:
                     type: string
                   image:
                     description: The image under it, as the vendor names it.
+                    nullable: true
+                    type: string
+                  lockedOutSince:
+                    description: >-
+                      Since when the vendor has refused it an address, because it has one that is not
+                      on record.
+                    format: date-time
                     nullable: true
                     type: string
                   memory:

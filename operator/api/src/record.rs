@@ -30,6 +30,8 @@ pub struct VmRecord {
     pub url: Option<String>,
     /// What it takes to replace `url`, at a vendor whose addresses expire.
     pub route: Option<Box<Route>>,
+    /// Since when the vendor has refused it an address, because it has one that is not on record.
+    pub locked_out_since: Option<Timestamp>,
     /// When the vendor's plan will delete it, files and all.
     pub expires_at: Option<Timestamp>,
     /// The image under it, as the vendor names it.

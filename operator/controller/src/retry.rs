@@ -37,9 +37,11 @@ pub fn failure_to_retry(
         .map_or(0, |previous| previous.count);
     let wait = match fault.verdict.reason {
         // Asking again costs one call and no VM, and the cure may come with no event in the cluster.
-        Reason::ImageNotFound | Reason::SnapshotNotFound | Reason::Unsupported | Reason::VmLost => {
-            delay(count, Duration::from_secs(3), Duration::from_mins(5))
-        }
+        Reason::ImageNotFound
+        | Reason::SnapshotNotFound
+        | Reason::QuotaExceeded
+        | Reason::Unsupported
+        | Reason::VmLost => delay(count, Duration::from_secs(3), Duration::from_mins(5)),
         _ => delay(count, Duration::from_mins(1), Duration::from_hours(6)),
     };
     Failure { count, retry_at: Some(now + wait), ..failure(fault, inputs) }

@@ -24,6 +24,8 @@ pub struct Capabilities {
     pub egress_lists: bool,
     /// The firewall can add a credential to a VM's requests.
     pub brokering: bool,
+    /// A stop may lose every file outside `/workspace`.
+    pub keeps_only_workspace: bool,
     /// A VM can sleep with its memory kept.
     pub pause: bool,
     /// That is the vendor's own way of sleeping.

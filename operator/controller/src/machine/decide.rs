@@ -228,14 +228,16 @@ fn with_vm(goal: &Goal, record: &VmRecord, seen: &Seen, vm: &Vm, now: Timestamp)
 }
 
 fn while_running(goal: &Goal, record: &VmRecord, seen: &Seen, vm: &Vm, now: Timestamp) -> Step {
-    if record.restart.is_some() && record.restart == vm.boot {
+    if (record.restart.is_some() && record.restart == vm.boot) || owes_stop(goal, record) {
         return Step::Act(Effect::Stop);
     }
     if let Some(expires) = vm.expires.filter(|_| !goal.accepts_expiry && is_new(record)) {
         return fail(explain::forced_expiry(expires));
     }
     if route::is_due(&goal.vendor, record, now) {
-        return Step::Act(Effect::OpenRoute);
+        // The lease first, so that a VM does not run out for want of an address.
+        let renew = idle::must_renew(goal, seen, vm.lease_ends, now);
+        return Step::Act(if renew { Effect::Renew } else { Effect::OpenRoute });
     }
     // Early, so that trouble with a step or a Secret neither lets the VM run out nor keeps it up.
     if let Some(step) = idle::step(goal, record, seen, vm.lease_ends, now) {
@@ -254,6 +256,12 @@ fn while_running(goal: &Goal, record: &VmRecord, seen: &Seen, vm: &Vm, now: Time
             _ => settle(goal, record, vm.lease_ends, now),
         },
     }
+}
+
+/// A vendor may say that a VM runs all through its stop, and refuse one just after any use, such as
+/// a look at the agent. So a stop is seen through. A pause is not, since traffic may have ended it.
+pub fn owes_stop(goal: &Goal, record: &VmRecord) -> bool {
+    record.state == Some(VmState::Stopping) && !goal.vendor.pause && goal.aim != Aim::Watch
 }
 
 fn is_new(record: &VmRecord) -> bool {

@@ -21,9 +21,10 @@ pub fn vendor_trouble(provider: &str, error: &Error) -> Verdict {
         }
         ErrorKind::Billing => (Reason::PaymentRequired, "Check the account's plan and credit."),
         ErrorKind::Quota => (Reason::QuotaExceeded, "Delete some VMs, or raise the plan."),
-        ErrorKind::RouteTaken => {
-            (Reason::AgentUnreachable, "Waiting for that one to expire; a restart ends it sooner.")
-        }
+        ErrorKind::RouteTaken => (
+            Reason::AgentUnreachable,
+            "The VM is restarted once if that lasts, and otherwise that address has to expire.",
+        ),
         ErrorKind::Throttled { .. } => {
             (Reason::Throttled, "Waiting as asked; limits.requestsPerMinute can avoid this.")
         }

@@ -58,6 +58,13 @@ fn ends_within(margin: Duration, lease_ends: Option<Timestamp>, now: Timestamp) 
     lease_ends.is_some_and(|end| end < now + margin)
 }
 
+/// For a VM whose agent cannot be asked whether anyone is there.
+pub fn must_renew(goal: &Goal, seen: &Seen, lease_ends: Option<Timestamp>, now: Timestamp) -> bool {
+    goal.aim == Aim::Serve
+        && !seen.renewal_tried
+        && ends_within(margin(goal, false), lease_ends, now)
+}
+
 /// Whether [`step`] may have something to do.
 pub fn is_due(
     goal: &Goal,

@@ -5,14 +5,14 @@ use std::time::Duration;
 use jiff::Timestamp;
 use sandyard_api::Reason;
 use sandyard_api::conditions::Verdict;
-use sandyard_api::record::{Barrier, Standing, VmRecord, VmState};
+use sandyard_api::record::{Barrier, Route, Standing, VmRecord, VmState};
 use sandyard_protocol::Health;
 use sandyard_protocol::boot::Report;
 use sandyard_providers::{Capabilities, Sleep, Snapshot, State, Vm};
 
 use super::decide::{Effect, Goal, Look, Read, Seen, Step, decide, settled, unless_overdue, wait};
 use super::fixtures::vm;
-use super::{Activity, Aim, OnDemand, Outcome};
+use super::{Activity, Aim, OnDemand, Outcome, route};
 use crate::access::Demand;
 use crate::bootstrap::Fingerprints;
 use crate::inventory::Entry;
@@ -118,6 +118,50 @@ fn only_the_aim_gone_deletes_and_only_a_running_aim_starts() {
         let may_start = matches!(aim, Aim::Serve | Aim::Prove | Aim::Seal);
         assert!(may_start || step != Step::Act(Effect::Start), "{aim:?} {state:?}");
         assert!(aim != Aim::Watch || !matches!(step, Step::Act(_)), "{state:?}");
+    }
+}
+
+#[test]
+fn a_stop_is_seen_through_though_the_vendor_says_running() {
+    let stopping = VmRecord { state: Some(VmState::Stopping), ..served() };
+    let seen = found(vm(State::Running));
+    assert_eq!(step(Aim::Serve, &stopping, &seen), Step::Act(Effect::Stop));
+    let vendor = Capabilities { pause: true, ..Capabilities::default() };
+    assert_eq!(decide(&Goal { vendor, ..goal(Aim::Serve) }, &stopping, &seen, NOW), settled());
+}
+
+#[test]
+fn an_address_is_replaced_in_its_last_minutes_but_the_lease_comes_first() {
+    let vendor = Capabilities { expiring_url: true, ..Capabilities::default() };
+    let goal = Goal { vendor, ..goal(Aim::Serve) };
+    let routed = |minutes| {
+        let route = Route { id: "1".into(), expires_at: NOW + Duration::from_mins(minutes) };
+        VmRecord { route: Some(route.into()), url: Some("https://vm.example".into()), ..served() }
+    };
+    let later = Step::End(Outcome::Settled { until: Some(NOW + Duration::from_mins(1)) });
+    for (record, lease, expected) in [
+        (routed(6), 90, later),
+        (routed(5), 90, Step::Act(Effect::OpenRoute)),
+        (VmRecord { url: None, ..routed(50) }, 90, Step::Act(Effect::OpenRoute)),
+        (routed(5), 9, Step::Act(Effect::Renew)),
+    ] {
+        assert_eq!(decide(&goal, &record, &found(leased(lease)), NOW), expected);
+    }
+}
+
+#[test]
+fn a_lockout_restarts_a_vm_once_and_one_in_use_only_if_it_lasts() {
+    let ago = |seconds| Some(NOW - Duration::from_secs(seconds));
+    for (config, booted, locked_out, restarts) in [
+        (None, 60, 0, true),
+        (Some("booted"), 60, 29, false),
+        (Some("booted"), 60, 30, true),
+        (None, 10, 40, false),
+    ] {
+        let (since, locked_out_since) = (ago(booted), ago(locked_out));
+        let record =
+            VmRecord { config: config.map(Into::into), since, locked_out_since, ..served() };
+        assert_eq!(route::needs_restart(&record, NOW), restarts, "{record:?}");
     }
 }
 

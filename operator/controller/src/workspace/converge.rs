@@ -113,6 +113,13 @@ async fn announce(pass: &Pass<Workspace>, notice: Notice, record: &VmRecord) {
             pass.announce("TakenBack", &format!("Took back VM {vm}, with its files.")).await;
         }
         Notice::Provenance(_) => {}
+        Notice::LockedOut => {
+            let note = format!(
+                "VM {vm} has an address that is not on record, which keeps everyone out. \
+                 Restarting it: its processes end, and it keeps its files."
+            );
+            pass.warn("LockedOut", &note).await;
+        }
         Notice::StoppedAtVendor => {
             let note = format!("VM {vm} was stopped at the vendor. It keeps its files.");
             pass.warn("StoppedAtVendor", &note).await;

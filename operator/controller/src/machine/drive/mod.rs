@@ -14,7 +14,7 @@ use sandyard_protocol::launch::PORT;
 use sandyard_providers::{Error, ErrorKind, Sleep, Snapshots, Source, Vm};
 
 use super::decide::{Effect, Goal, Look, Read, Seen, Step, decide, unless_overdue, wanted_config};
-use super::{Activity, Fault, LEASE, Outcome, Subject, explain};
+use super::{Activity, Fault, LEASE, Outcome, Subject, explain, route};
 use crate::bootstrap::Resolved;
 use crate::context::Context;
 use crate::inventory::Account;
@@ -28,6 +28,8 @@ const UNKNOWN_NETWORK: &str = "unknown";
 pub enum Notice {
     TakenBack,
     StoppedAtVendor,
+    /// It is restarted, to be rid of an address that is not on record.
+    LockedOut,
     /// What a trial says of its golden.
     Provenance(Provenance),
 }
@@ -212,8 +214,11 @@ impl<'a> Driver<'a> {
                     Effect::Pause => vendor.pause(self.vm(), until_traffic).await,
                     _ => vendor.stop(self.vm()).await,
                 };
+                let is_busy = sent.as_ref().is_err_and(|it| it.kind == ErrorKind::StateChanged);
+                if sent.is_ok() || is_busy {
+                    self.record.state = Some(VmState::Stopping);
+                }
                 self.check(sent)?;
-                self.record.state = Some(VmState::Stopping);
                 self.observe().await
             }
             Effect::Delete => {
@@ -280,7 +285,13 @@ impl<'a> Driver<'a> {
                 set => set?,
             }
         }
-        let vm = self.check(self.account.vendor.start(self.vm()).await)?;
+        let vm = match self.account.vendor.start(self.vm()).await {
+            // An empty VM that does not fit in the account is cleared away, and made again later.
+            Err(error) if error.kind == ErrorKind::Quota && self.is_fresh() => {
+                return Err(self.fault(&error));
+            }
+            started => self.check(started)?,
+        };
         self.note_new_boot(vm);
         // Its agent may have slept through.
         if self.goal.vendor.pause {
@@ -292,16 +303,24 @@ impl<'a> Driver<'a> {
     async fn open_route(&mut self) -> Taken {
         let (mut vm, old) = (self.vm().clone(), self.record.route.as_ref().map(|route| &*route.id));
         match self.account.vendor.open_route(&vm, PORT, old).await {
-            // Its answer was lost. A stop ends it, and this boot has let nobody in.
-            Err(error) if error.kind == ErrorKind::RouteTaken && self.record.config.is_none() => {
+            Err(error) if error.kind == ErrorKind::RouteTaken => {
+                (self.record.url, self.record.state) = (None, Some(VmState::Starting));
+                self.record.locked_out_since.get_or_insert(self.cx.now());
+                if !route::needs_restart(self.record, self.cx.now()) {
+                    return self.check(Err(error));
+                }
                 self.record.restart.clone_from(&vm.boot);
+                self.notices.push(Notice::LockedOut);
                 Err(Outcome::Commit)
             }
             opened => {
                 let route = self.check(opened)?;
                 self.record.route =
                     Some(Box::new(Route { id: route.id, expires_at: route.expires }));
-                self.record.url = Some(route.url);
+                (self.record.url, self.record.locked_out_since) = (Some(route.url), None);
+                if self.taken.contains(&Effect::StartAgent) {
+                    self.seen.agent = Look::NotYet;
+                }
                 super::complete(&mut vm, self.record, &self.goal.vendor);
                 self.seen.vm = Look::Found(vm);
                 Ok(())
@@ -355,12 +374,15 @@ impl<'a> Driver<'a> {
         // Where the vendor cannot tell a pause from a reboot, a boot is one life of the agent.
         let boot = self.vm().boot.as_ref().filter(|_| self.goal.vendor.boot_ids);
         let (vm, boot) = (self.vm().id.clone(), boot.unwrap_or(&health.boot_id).clone());
-        let config = Config {
+        let mut config = Config {
             generation: health.generation,
             vm,
             boot,
             ..self.resolve().await?.config.clone()
         };
+        if let Some(checkout) = &mut config.checkout {
+            checkout.only_if_empty = self.goal.vendor.keeps_only_workspace && !self.is_fresh();
+        }
         let token = self.cx.agents.admin_token(self.subject.identity.uid);
         self.note_report(self.agent()?.configure(&token, &config).await?);
         self.record.config = wanted_config(&self.goal, self.record).cloned();
@@ -376,6 +398,10 @@ impl<'a> Driver<'a> {
             None => self.subject.boot.as_ref().map_err(Verdict::clone)?.resolve(self.cx).await?,
         };
         Ok(self.resolved.insert(resolved))
+    }
+
+    fn is_fresh(&self) -> bool {
+        self.record.standing == Some(Standing::Fresh)
     }
 
     fn vm(&self) -> &Vm {

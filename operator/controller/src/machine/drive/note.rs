@@ -10,7 +10,7 @@ use sandyard_providers::{Role, State, Vm};
 
 use super::{Driver, Notice, UNKNOWN_NETWORK};
 use crate::inventory::Entry;
-use crate::machine::decide::{Look, wanted_config};
+use crate::machine::decide::{Look, owes_stop, wanted_config};
 use crate::machine::{Aim, complete, explain};
 
 impl Driver<'_> {
@@ -92,6 +92,7 @@ impl Driver<'_> {
         record.restart.take_if(|boot| vm.boot.as_ref() != Some(boot));
         record.state = Some(match vm.state {
             State::Running if record.state == Some(VmState::Running) => VmState::Running,
+            State::Running if owes_stop(&self.goal, record) => VmState::Stopping,
             State::Running | State::Unfinished | State::Starting | State::Unknown => {
                 VmState::Starting
             }
