@@ -11,7 +11,7 @@ use sandyard_protocol::user::{Error, UserClient};
 use tokio::sync::Mutex;
 
 use self::cache::Slot;
-pub use self::request::{Ask, Pass};
+pub use self::request::{Ask, Pass, Refused};
 use crate::cluster::{Cluster, Outage};
 use crate::output::{note, root_cause};
 

@@ -2,11 +2,12 @@
 
 use std::time::SystemTime;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use kube::ResourceExt;
 use kube::api::{ObjectMeta, PostParams};
 use sandyard_api::access::{AccessRequestSpec, DEFAULT_TTL, WorkspaceReference};
 use sandyard_api::common::Reference;
+use sandyard_api::conditions::Verdict;
 use sandyard_api::units::Duration;
 use sandyard_api::workspace::Owner;
 use sandyard_api::{AccessRequest, Workspace, policies};
@@ -19,6 +20,10 @@ use crate::wait::until_settled;
 
 /// The share of a token's life after which it is replaced.
 const USEFUL_LIFE: f64 = 0.8;
+
+#[derive(Debug, thiserror::Error)]
+#[error("{}", .0.message)]
+pub struct Refused(pub Verdict);
 
 pub struct Ask {
     pub workspace: String,
@@ -57,7 +62,7 @@ impl Pass {
     ) -> Result<Self> {
         let (request, verdict) = until_settled(cluster, request, |_| true).await?;
         let status = request.status.unwrap_or_default();
-        let grant = key.open(&status.sealed.context(verdict.message)?)?;
+        let grant = key.open(&status.sealed.ok_or(Refused(verdict))?)?;
         let life = request.spec.ttl.as_ref().map_or(DEFAULT_TTL, Duration::get);
         let renew_at = SystemTime::now() + life.mul_f64(USEFUL_LIFE);
         Ok(Self { grant, running: status.running == Some(true), renew_at })

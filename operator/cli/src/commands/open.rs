@@ -1,16 +1,20 @@
+use std::net::Ipv4Addr;
 use std::process::Stdio;
 use std::sync::Arc;
 use std::time::SystemTime;
 
 use anyhow::{Context, Result};
+use sandyard_api::Reason;
 use sandyard_api::units::Duration;
 use sandyard_protocol::scope;
-use sandyard_protocol::user::UserClient;
+use sandyard_protocol::socket::Socket;
+use sandyard_protocol::user::{Error, UserClient};
 use serde_json::json;
+use tokio::net::TcpListener;
 use tokio::process::Command;
 
-use super::{choose, duration};
-use crate::access::{Access, Ask};
+use super::{choose, duration, port_forward};
+use crate::access::{Access, Ask, Refused};
 use crate::cluster::Cluster;
 use crate::output::{Format, note};
 
@@ -37,11 +41,40 @@ impl Open {
         // Any scope of the API can hold, and `exec` also lists the services.
         let holder = if self.terminal { scope::TERMINAL } else { scope::EXEC };
         let access = Access::new(cluster, &self.workspace, &[holder], true);
-        let hold = |client: UserClient| async move { client.hold().await };
-        let mut held = Box::pin(access.open(hold).await?.closed());
-        let ask = self.ask_for_link(&access).await?;
-        let mut is_first = true;
-        // A link is replaced as it ages, and after a lost connection, since its address may change.
+        let held = access.open(hold).await?;
+        if self.terminal {
+            let ask = Ask::new(&self.workspace, &[scope::TERMINAL], true);
+            return self.by_link(cluster, format, &ask, &access, held).await;
+        }
+
+        let services = access.open(|client| async move { client.services().await }).await?;
+        let ports: Vec<_> =
+            services.into_iter().filter_map(|it| Some((it.name, it.port?))).collect();
+        let names = ports.iter().map(|(name, _)| name.clone()).collect();
+        let service = choose("service with a port", self.service.as_deref(), names)?;
+        let ask = Ask::new(&self.workspace, &[scope::preview(&service)], true);
+        let ask = Ask { ttl: Some(self.ttl.clone()), ..ask };
+        let Err(error) = self.by_link(cluster, format, &ask, &access, held).await else {
+            return Ok(());
+        };
+        let has_no_previews =
+            error.downcast_ref().is_some_and(|Refused(why)| why.reason == Reason::Unsupported);
+        match ports.iter().find(|(name, _)| has_no_previews && *name == service) {
+            Some((_, port)) => self.by_tunnel(cluster, format, *port).await,
+            None => Err(error),
+        }
+    }
+
+    /// A link is replaced as it ages, and after a lost connection, since its address may change.
+    async fn by_link(
+        &self,
+        cluster: &Cluster,
+        format: Format,
+        ask: &Ask,
+        access: &Access,
+        held: Socket,
+    ) -> Result<()> {
+        let (mut held, mut is_first) = (Box::pin(held.closed()), true);
         loop {
             let pass = ask.send(cluster).await?;
             let link = pass.grant.links.get(&ask.scopes[0]).with_context(|| {
@@ -50,10 +83,7 @@ impl Open {
             })?;
             format.print(link, &json!({"link": link, "expiresAt": pass.grant.expires_at}))?;
             if std::mem::take(&mut is_first) {
-                note(format_args!("Keeping {} awake until Ctrl-C.", self.workspace));
-                if !self.print {
-                    tokio::spawn(browse(link.clone()));
-                }
+                self.show(link);
             }
             let useful_for = pass.renew_at.duration_since(SystemTime::now()).unwrap_or_default();
             if tokio::time::timeout(useful_for, &mut held).await.is_ok() {
@@ -62,16 +92,37 @@ impl Open {
         }
     }
 
-    async fn ask_for_link(&self, access: &Access) -> Result<Ask> {
-        if self.terminal {
-            return Ok(Ask::new(&self.workspace, &[scope::TERMINAL], true));
+    /// This link stays the same, whatever becomes of the VM's address.
+    async fn by_tunnel(&self, cluster: &Arc<Cluster>, format: Format, port: u16) -> Result<()> {
+        let access = Arc::new(Access::new(cluster, &self.workspace, &[scope::TUNNEL], true));
+        let mut held = access.open(hold).await?;
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
+        let link = format!("http://{}/", listener.local_addr()?);
+        note("This vendor has no previews, so the link is a tunnel that works only from here.");
+        format.print(&link, &json!({"link": link}))?;
+        self.show(&link);
+        let keep_awake = async {
+            loop {
+                held.closed().await;
+                held = access.reopen(hold).await?;
+            }
+        };
+        tokio::select! {
+            ended = port_forward::accept(listener, access.clone(), port) => ended.map(drop),
+            ended = keep_awake => ended,
         }
-        let services = access.open(|client| async move { client.services().await }).await?;
-        let names = services.into_iter().filter(|it| it.port.is_some()).map(|it| it.name).collect();
-        let service = choose("service with a port", self.service.as_deref(), names)?;
-        let ask = Ask::new(&self.workspace, &[scope::preview(&service)], true);
-        Ok(Ask { ttl: Some(self.ttl.clone()), ..ask })
     }
+
+    fn show(&self, link: &str) {
+        note(format_args!("Keeping {} awake until Ctrl-C.", self.workspace));
+        if !self.print {
+            tokio::spawn(browse(link.to_owned()));
+        }
+    }
+}
+
+async fn hold(client: UserClient) -> Result<Socket, Error> {
+    client.hold().await
 }
 
 async fn browse(link: String) {

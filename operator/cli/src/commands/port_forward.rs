@@ -63,7 +63,8 @@ impl PortForward {
     }
 }
 
-async fn accept(listener: TcpListener, access: Arc<Access>, remote: u16) -> Result<Infallible> {
+/// Leads each connection to a port of the guest.
+pub async fn accept(listener: TcpListener, access: Arc<Access>, remote: u16) -> Result<Infallible> {
     loop {
         let ((connection, _), access) = (listener.accept().await?, access.clone());
         tokio::spawn(async move {

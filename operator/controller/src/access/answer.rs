@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 
 use jiff::Timestamp;
 use sandyard_api::conditions::{Summarized, Summary, Verdict};
-use sandyard_api::record::{Standing, VmRecord};
+use sandyard_api::record::{Standing, VmRecord, VmState};
 use sandyard_api::workspace::{Power, WorkspacePhase};
 use sandyard_api::{AccessRequest, GoldenImage, Health, Reason, Workspace};
 use sandyard_protocol::grant::{Grant, Recipient};
@@ -45,6 +45,12 @@ pub async fn answer(
     let wake = request.spec.wake == Some(true);
     let record = provisioned(workspace)?;
     let previews = preview_ports(cx, request, workspace)?;
+    let owner = Identity::new(workspace, Role::Workspace, 1).owner();
+    if !previews.is_empty()
+        && !provider::reach(cx, record, &owner)?.1.vendor.capabilities().previews
+    {
+        return Err(no_previews(&record.provider));
+    }
     let (vm, running) = look(cx, workspace, record).await?;
     if wake && !running {
         may_wake(workspace)?;
@@ -131,6 +137,13 @@ fn not_yet(workspace: &Workspace, reason: Reason, doing: &str) -> Verdict {
     })
 }
 
+fn no_previews(provider: &str) -> Verdict {
+    let cure = "Ask for the scope tunnel, or run `kubectl sandyard open`.";
+    let message =
+        format!("Provider {provider} gives a VM one address, so it has no previews. {cure}");
+    Verdict::new(Reason::Unsupported, message)
+}
+
 fn current_verdict(workspace: &Workspace) -> Option<Verdict> {
     workspace.current_summary().and_then(Summary::verdict)
 }
@@ -199,6 +212,7 @@ async fn look(
         Some(vm)
             if vm.state == State::Running
                 && vm.boot == record.boot
+                && record.state != Some(VmState::Stopping)
                 && boot_is_over
                 && is_serving(cx, workspace, &vm).await =>
         {

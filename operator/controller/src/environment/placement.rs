@@ -68,6 +68,14 @@ pub fn blueprint(
         return Err(being_deleted("Environment", environment));
     }
     let spec = &environment.spec;
+    let public = spec.services.iter().find(|service| service.public == Some(true));
+    if let Some(service) = public.filter(|_| !account.vendor.capabilities().previews) {
+        let (provider, service) = (&account.provider, &service.name);
+        let message = format!(
+            "Provider {provider} has no previews, so {service} cannot be public. Unset that."
+        );
+        return Err(Verdict::new(Reason::Unsupported, message));
+    }
     let (source, revision) = match spec.golden() {
         Some(reference) => fork(cx, environment.ns(), reference, account, region)
             .map(|(source, number)| (source, Some(number)))?,
