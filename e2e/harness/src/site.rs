@@ -41,7 +41,9 @@ impl Site {
         let sim = simulator(vendor, args)?;
         sim.switch(|switches| switches.host_ports.push(git.port())).await?;
         let name = unique(vendor);
-        let rest = json!({"endpoint": sim.url(), "credentialsSecretRef": {"name": name, "key": "token"}, "images": {"dev": "base"}});
+        // This one has no image but its own.
+        let image = if vendor == "boxcompute" { "default" } else { "base" };
+        let rest = json!({"endpoint": sim.url(), "credentialsSecretRef": {"name": name, "key": "token"}, "images": {"dev": image}});
         Self::new(name, account_at(vendor), rest, git.url(), Backend::Simulator(sim))
     }
 

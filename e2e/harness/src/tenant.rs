@@ -82,6 +82,13 @@ impl Tenant {
         Ok(())
     }
 
+    /// The same, for what only the operator should write.
+    pub async fn patch_status<K: Object>(&self, name: &str, status: Value) -> Result<()> {
+        let patch = Patch::Merge(json!({"status": status}));
+        self.api::<K>().patch_status(name, &PatchParams::default(), &patch).await?;
+        Ok(())
+    }
+
     pub async fn edit<K: Object>(&self, name: &str, spec: Value) -> Result<()> {
         self.patch::<K>(name, json!({"spec": spec})).await
     }

@@ -41,6 +41,8 @@ pub enum Op {
     ListCommands,
     Logs,
     Kill,
+    /// About the account itself, and no VM.
+    Account,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

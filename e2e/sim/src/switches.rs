@@ -48,6 +48,8 @@ pub struct Switches {
     /// How long after its creation a VM is deleted, at a vendor whose plans can force that.
     #[serde(with = "humantime_serde")]
     pub forced_expiry: Option<Duration>,
+    /// A create's tags are dropped without a word, at a vendor that does so with unknown fields.
+    pub drop_tags: bool,
     /// In guests booted from now on, these ports of 127.0.0.1 lead to the host's.
     pub host_ports: Vec<u16>,
     /// What guests booted from now on find behind the firewall.
@@ -80,6 +82,7 @@ impl Default for Switches {
             valid_key: None,
             vm_quota: None,
             forced_expiry: None,
+            drop_tags: false,
             host_ports: Vec::new(),
             internet: None,
         }

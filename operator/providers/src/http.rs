@@ -97,6 +97,7 @@ pub(crate) struct Api {
     authorization: (HeaderName, HeaderValue),
     /// Tells a 429 that waiting cures from one that it does not.
     asks_to_slow_down: fn(&Answer) -> bool,
+    max_body_bytes: usize,
     budget: Arc<Budget>,
     quick: Lane,
     boot: Lane,
@@ -118,6 +119,7 @@ impl Api {
             base,
             authorization: (AUTHORIZATION, bearer(vendor, key)?),
             asks_to_slow_down: |_| true,
+            max_body_bytes: MAX_BODY_BYTES,
             key: key.into(),
             budget: connection.budget.clone(),
             quick: lane(64, QUICK_TIMEOUT),
@@ -136,9 +138,13 @@ impl Api {
     }
 
     /// For a vendor that also answers 429 to a full quota. Those answers reach the caller.
-    #[allow(dead_code)]
     pub fn slowing_down_if(self, asks_to_slow_down: fn(&Answer) -> bool) -> Self {
         Self { asks_to_slow_down, ..self }
+    }
+
+    /// For a vendor whose lists have no pages.
+    pub fn reading_up_to(self, max_body_bytes: usize) -> Self {
+        Self { max_body_bytes, ..self }
     }
 
     /// Makes the call once. `fill` adds its query and body.
@@ -172,8 +178,13 @@ impl Api {
             let mut response =
                 fill(request).send().await.map_err(|error| self.failed(base, effect, error))?;
             let (status, headers) = (response.status(), std::mem::take(response.headers_mut()));
-            let answer =
-                Answer { status, headers, body: read_body(response).await, vendor, effect };
+            let answer = Answer {
+                status,
+                headers,
+                body: read_body(response, self.max_body_bytes).await,
+                vendor,
+                effect,
+            };
             if status == StatusCode::TOO_MANY_REQUESTS && (self.asks_to_slow_down)(&answer) {
                 return Err(self.budget.pause(retry_after(&answer.headers)));
             }
@@ -258,9 +269,9 @@ fn retry_after(headers: &HeaderMap) -> Duration {
 }
 
 /// A cut is no error here: the start of a stream is still of use, and half a document won't parse.
-async fn read_body(mut response: Response) -> Vec<u8> {
+async fn read_body(mut response: Response, max_bytes: usize) -> Vec<u8> {
     let mut body = Vec::new();
-    while body.len() < MAX_BODY_BYTES
+    while body.len() < max_bytes
         && let Ok(Some(chunk)) = response.chunk().await
     {
         body.extend_from_slice(&chunk);

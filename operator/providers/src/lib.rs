@@ -4,6 +4,7 @@
 //! the caller, which alone knows whether a call is safe to repeat.
 
 pub mod blaxel;
+pub mod boxcompute;
 mod budget;
 mod capabilities;
 pub mod docker;
@@ -58,6 +59,7 @@ pub trait Provider: Send + Sync {
     async fn start(&self, vm: &Vm) -> Result<Vm>;
 
     /// Ends every process and keeps the files. The VM may still be stopping when this returns.
+    /// A vendor that cannot take a stop just now says `StateChanged`.
     async fn stop(&self, vm: &Vm) -> Result<()>;
 
     /// Freezes a running VM, and keeps its memory. Nothing but [`start`](Self::start) may wake it,

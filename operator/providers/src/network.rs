@@ -25,6 +25,17 @@ impl Network {
         self.allow.is_none() && self.injections.is_empty()
     }
 
+    /// Refuses any rule, for a vendor that could enforce none.
+    /// Even "no network" is out of reach, since the agent could not be reached either.
+    pub(crate) fn admit_without_firewall(&self, vendor: &str) -> Result<()> {
+        let purpose = match self.allow {
+            _ if self.is_open() => return Ok(()),
+            Some(_) => "enforce egress",
+            None => "add brokeredCredentials",
+        };
+        Err(Error::new(ErrorKind::Unsupported, format!("{vendor} has no firewall to {purpose}")))
+    }
+
     pub fn reaches(&self, host: &str) -> bool {
         let covers = |pattern: &String| match pattern.strip_prefix('*') {
             Some(suffix) => host.ends_with(suffix),

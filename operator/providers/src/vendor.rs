@@ -6,6 +6,7 @@ use secrecy::SecretString;
 use serde::Deserialize;
 
 use crate::blaxel::{self, Blaxel};
+use crate::boxcompute::{self, BoxCompute};
 use crate::docker::{self, Docker};
 use crate::runtime::Runtime;
 use crate::vercel::{self, Vercel};
@@ -16,6 +17,7 @@ use crate::{Budget, Provider, Result};
 #[serde(rename_all = "camelCase")]
 pub enum Vendor {
     Blaxel(blaxel::Settings),
+    Boxcompute(boxcompute::Settings),
     Docker(docker::Settings),
     Runtime {},
     Vercel(vercel::Settings),
@@ -36,6 +38,7 @@ impl Vendor {
     pub fn account(&self) -> String {
         match self {
             Self::Blaxel(settings) => format!("blaxel/{}", settings.workspace),
+            Self::Boxcompute(_) => "boxcompute".to_owned(),
             Self::Docker(_) => "docker".to_owned(),
             Self::Runtime {} => "runtime".to_owned(),
             Self::Vercel(settings) => {
@@ -48,6 +51,7 @@ impl Vendor {
     pub fn connect(&self, connection: Connection) -> Result<Arc<dyn Provider>> {
         Ok(match self {
             Self::Blaxel(settings) => Arc::new(Blaxel::new(settings, connection)?),
+            Self::Boxcompute(_) => Arc::new(BoxCompute::new(connection)?),
             Self::Docker(settings) => Arc::new(Docker::new(settings, connection)?),
             Self::Runtime {} => Arc::new(Runtime::new(connection)?),
             Self::Vercel(settings) => Arc::new(Vercel::new(settings, connection)?),

@@ -175,7 +175,7 @@ impl Executable {
 pub struct Command {
     pub program: String,
     pub args: Vec<String>,
-    /// Otherwise it runs as the image's user.
+    /// Otherwise, and where the vendor gives no root, it runs as the image's user.
     pub as_root: bool,
 }
 

@@ -31,3 +31,23 @@ async fn blaxels_own_sdk_drives_real_guests() {
 async fn vercels_own_sdk_drives_real_guests() {
     drive("vercel").await;
 }
+
+#[tokio::test]
+async fn boxcomputes_own_sdk_drives_real_guests() {
+    let python = Path::new(env!("CARGO_TARGET_TMPDIR")).join("backend-python/bin/python");
+    assert!(python.exists(), "there is no {}; use e2e/test", python.display());
+    let sim =
+        sandyard_sim::Simulator::start(crate::api::BINARY.as_ref(), "boxcompute", &[]).unwrap();
+    sim.switch(|switches| switches.vm_quota = Some(1)).await.unwrap();
+
+    let mut python = Command::new(python);
+    python.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/sdk/drive_boxcompute.py")).kill_on_drop(true);
+    // With no proxy among its variables.
+    python.env_clear().env("SIM_ORIGIN", sim.url());
+    let output = tokio::time::timeout(Duration::from_mins(3), python.output()).await;
+    let output = output.unwrap().unwrap();
+
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    assert!(!sim.calls().await.unwrap().is_empty());
+    assert_eq!(sim.vms().await.unwrap(), []);
+}

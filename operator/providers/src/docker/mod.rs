@@ -158,7 +158,7 @@ impl Provider for Docker {
         if launch.region.is_some() {
             return Err(Error::new(ErrorKind::Unsupported, "Docker has no regions"));
         }
-        admit_network(&launch.network)
+        launch.network.admit_without_firewall("Docker")
     }
 
     async fn list(&self, _cursor: Option<&str>) -> Result<Page> {
@@ -225,7 +225,7 @@ impl Provider for Docker {
     }
 
     async fn set_network(&self, _vm: &Vm, network: &Network) -> Result<()> {
-        admit_network(network)
+        network.admit_without_firewall("Docker")
     }
 
     async fn upload(&self, vm: &Vm, executable: &Executable) -> Result<()> {
@@ -244,16 +244,6 @@ impl Provider for Docker {
     fn snapshots(&self) -> Option<&dyn Snapshots> {
         Some(self)
     }
-}
-
-/// Even "no network" is out of reach: such a container could not publish the agent's port.
-fn admit_network(network: &Network) -> Result<()> {
-    let lack = match network.allow {
-        _ if network.is_open() => return Ok(()),
-        Some(_) => "Docker has no firewall to enforce egress",
-        None => "Docker has no firewall to add brokeredCredentials",
-    };
-    Err(Error::new(ErrorKind::Unsupported, lack))
 }
 
 fn name_taken(refusal: Refusal) -> Error {

@@ -7,8 +7,8 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use sandyard_e2e::site;
 use sandyard_providers::{
-    Command, Connection, Launch, Provider, Role, Size, Snapshot, Snapshots, Source, State, Tags,
-    Vendor, Vm,
+    Command, Connection, ErrorKind, Launch, Provider, Role, Size, Snapshot, Snapshots, Source,
+    State, Tags, Vendor, Vm,
 };
 use sandyard_sim::{Simulator, SnapshotStatus};
 
@@ -136,7 +136,11 @@ impl Account {
     }
 
     pub async fn stop(&self, vm: &Vm) -> Result<Vm> {
-        self.provider.stop(vm).await?;
+        eventually("a stop to be taken", async || match self.provider.stop(vm).await {
+            Err(error) if error.kind == ErrorKind::StateChanged => Ok(None),
+            taken => Ok(Some(taken?)),
+        })
+        .await?;
         self.wait_for(vm, State::Stopped).await
     }
 

@@ -94,7 +94,9 @@ pub async fn an_uploaded_program_runs(account: &Account) -> Result<()> {
 
 pub async fn a_stop_keeps_files_and_ends_processes(account: &Account) -> Result<()> {
     let first = account.workspace().await?;
-    account.sh(&first, "echo kept > /var/tmp/file; setsid sleep 4321 >/dev/null 2>&1 &").await?;
+    let only_workspace = account.provider.capabilities().keeps_only_workspace;
+    let file = if only_workspace { "/workspace/file" } else { "/var/tmp/file" };
+    account.sh(&first, &format!("echo kept > {file}; setsid sleep 4321 >/dev/null 2>&1 &")).await?;
     let sleepers = async |vm: &Vm| {
         account.sh(vm, "grep -las '^sleep.4321' /proc/[0-9]*/cmdline | wc -l").await
     };
@@ -107,7 +109,7 @@ pub async fn a_stop_keeps_files_and_ends_processes(account: &Account) -> Result<
     let second = account.start(&stopped).await?;
     assert_eq!(second.boot != first.boot, account.provider.capabilities().boot_ids, "{second:?}");
     assert!(second.routes == first.routes || !account.provider.capabilities().stable_url);
-    assert_eq!(account.sh(&second, "cat /var/tmp/file").await?, "kept");
+    assert_eq!(account.sh(&second, &format!("cat {file}")).await?, "kept");
     assert_eq!(sleepers(&second).await?, "0");
     assert_eq!(account.start(&stopped).await?.boot, second.boot, "a second start boots nothing");
     Ok(())

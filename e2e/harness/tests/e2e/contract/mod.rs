@@ -36,6 +36,7 @@ macro_rules! suite {
 
 mod account;
 mod blaxel;
+mod boxcompute;
 mod cases;
 mod copies;
 mod docker;

@@ -8,10 +8,10 @@ macro_rules! scenarios {
 
 macro_rules! on {
     (everywhere $list:tt) => {
-        on!(group everywhere $list: docker vercel runtime blaxel);
+        on!(group everywhere $list: docker vercel runtime blaxel boxcompute);
     };
     (hosted $list:tt) => {
-        on!(group hosted $list: vercel runtime blaxel);
+        on!(group hosted $list: vercel runtime blaxel boxcompute);
     };
     (with_snapshots $list:tt) => {
         on!(group with_snapshots $list: docker vercel runtime blaxel);

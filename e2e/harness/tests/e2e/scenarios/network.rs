@@ -33,6 +33,7 @@ scenarios! {
     ],
     light => [a_bad_key_is_a_condition_and_heals, rules_that_the_vendor_refused_are_sent_again],
     docker => [what_cannot_be_enforced_is_refused],
+    boxcompute => [what_cannot_be_enforced_is_refused],
 }
 
 on!(vendor runtime [

@@ -77,6 +77,10 @@ impl Setting {
         Self { vendor, user: None, sim_args: &[], alone: false }
     }
 
+    pub fn boxcompute() -> Self {
+        Self::at("boxcompute")
+    }
+
     pub fn vercel() -> Self {
         Self::at("vercel")
     }

@@ -2,6 +2,7 @@
 //! one [`cloud`] that keeps VMs and the [`guest`]s that run in them.
 
 mod blaxel;
+mod boxcompute;
 #[allow(dead_code)]
 mod cloud;
 mod control;
@@ -32,6 +33,8 @@ use crate::guest::{Host, Scratch};
 enum Cli {
     /// Blaxel
     Blaxel(Options),
+    /// BoxCompute
+    Boxcompute(Options),
     /// Runtime Cloud
     Runtime(Options),
     /// Vercel Sandbox
@@ -88,6 +91,7 @@ struct Vendor {
 fn main() -> Result<()> {
     let (vendor, options) = match Cli::parse() {
         Cli::Blaxel(options) => (blaxel::VENDOR, options),
+        Cli::Boxcompute(options) => (boxcompute::VENDOR, options),
         Cli::Runtime(options) => (runtime::VENDOR, options),
         Cli::Vercel(options) => (vercel::VENDOR, options),
         Cli::Init { host_ports } => return guest::init::run(host_ports),

@@ -4,5 +4,5 @@ mod goldens;
 pub mod laptop;
 mod mcp;
 mod objects;
-mod ports;
+pub mod ports;
 mod work;

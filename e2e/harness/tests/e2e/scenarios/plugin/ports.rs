@@ -17,7 +17,7 @@ scenarios! {
 }
 
 /// The test image's perl has no modules.
-const WEB_SERVER: &str = r#"exec perl -e '$| = 1; socket S, 2, 1, 0; setsockopt S, 1, 2, 1;
+pub const WEB_SERVER: &str = r#"exec perl -e '$| = 1; socket S, 2, 1, 0; setsockopt S, 1, 2, 1;
     bind S, pack "S n C4 x8", 2, $ENV{PORT}, 127, 0, 0, 1 or die; listen S, 9; print "listening\n";
     $SIG{PIPE} = "IGNORE"; while (accept C, S) { while (<C>) { last if /^\r$/ }
     print C "HTTP/1.0 200 OK\r\nContent-Length: 5\r\n\r\nhello"; close C }'"#;
@@ -55,13 +55,21 @@ async fn services_are_reached_and_read(world: &World) -> Result<()> {
     laptop.refused(&format!("$S port-forward alice {port}:3000"), "Cannot listen").await?;
     assert_eq!(forward.interrupt().await?, Some(0));
 
-    let grant = laptop.json("$S token alice --scope exec --scope preview:web --ttl 5m").await?;
+    let grant = laptop.json("$S token alice --scope exec --ttl 5m").await?;
     let text = |value: &Value| value.as_str().map(str::to_owned).context("not in the grant");
     for (route, status) in [(exec::RECEIPTS, 200), (files::routes::LIST, 401)] {
         let request = http.get(text(&grant["url"])? + route).bearer_auth(text(&grant["token"])?);
         assert_eq!(request.send().await?.status(), status);
     }
-    assert!(text(&grant["links"]["preview:web"])?.contains("?token="));
+    let (preview, has_previews) = (
+        "$S token alice --scope exec --scope preview:web",
+        world.site.vendor.capabilities().previews,
+    );
+    if has_previews {
+        assert!(text(&laptop.json(preview).await?["links"]["preview:web"])?.contains("?token="));
+    } else {
+        laptop.refused(preview, "has no previews").await?;
+    }
     laptop.refused("$S token alice --ttl 1h", "at most 10m").await?;
 
     laptop.sh(r#"printf '#!/bin/sh\necho "$1" >opened' >browser; chmod +x browser"#).await?;
@@ -69,7 +77,9 @@ async fn services_are_reached_and_read(world: &World) -> Result<()> {
     let link = open.line().await?;
     let opened = || fs::read_to_string(laptop.path("opened")).unwrap_or_default();
     eventually("the browser", async || Ok((opened().trim() == link).then_some(()))).await?;
-    assert!(http.get(&link).send().await?.headers().contains_key("set-cookie"));
+    let page = http.get(&link).send().await?;
+    assert_eq!(page.headers().contains_key("set-cookie"), has_previews);
+    assert!(has_previews || page.text().await? == "hello");
     assert_eq!(open.interrupt().await?, Some(0));
     let link = laptop.start("$S open alice --terminal --print")?.line().await?;
     assert!(link.contains("#token="));

@@ -1,6 +1,7 @@
 //! The same YAML at every vendor. What is peculiar to one is in a file of its own.
 
 mod blaxel;
+mod boxcompute;
 mod runtime;
 
 use std::time::Duration;

@@ -12,6 +12,7 @@ use axum::http::request::Parts;
 use sandyard_sim::VmState;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
+use tokio::task::JoinSet;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{Cloud, Result};
@@ -39,8 +40,11 @@ impl Cloud {
         let (listener, url) = listen().context("cannot open a route")?;
         let vm: Arc<str> = vm.into();
         let listener = tokio::spawn(async move {
+            // Its connections end with it.
+            let mut relays = JoinSet::new();
             loop {
-                tokio::spawn(self.relay(accept(&listener).await, vm.clone(), port));
+                relays.spawn(self.relay(accept(&listener).await, vm.clone(), port));
+                while relays.try_join_next().is_some() {}
             }
         });
         Ok(Route { port, url, _listener: Some(AbortOnDropHandle::new(listener)) })
@@ -80,9 +84,13 @@ impl Cloud {
             self.thaw(id).await.map_err(|_| StatusCode::NOT_FOUND)?;
         }
         let guest = {
-            let fleet = self.lock();
+            let mut fleet = self.lock();
             let vm = fleet.vm(id).ok().filter(|vm| vm.session().state == VmState::Running);
-            vm.ok_or(StatusCode::GONE)?.boot.guest.clone()
+            let guest = vm.ok_or(StatusCode::GONE)?.boot.guest.clone();
+            if spec.traffic_is_use {
+                fleet.lease(id, spec.timeout).map_err(|_| StatusCode::NOT_FOUND)?;
+            }
+            guest
         };
         guest.started().await.map_err(|_| NOT_LISTENING)
     }

@@ -23,6 +23,8 @@ pub struct Spec {
     pub firewall: Firewall,
     /// A request to one of its routes ends a pause.
     pub wakes_on_traffic: bool,
+    /// A connection to one of its routes starts its timeout afresh.
+    pub traffic_is_use: bool,
     /// Whether a stop takes a snapshot.
     pub persistent: bool,
     /// How long a snapshot lasts unused. Zero means for ever.
