@@ -80,9 +80,6 @@ pub fn interruption() -> Result<impl Future<Output = ()>> {
 
 /// A client for plain HTTP on loopback.
 pub fn http() -> Result<reqwest::Client> {
-    Ok(reqwest::Client::builder()
-        .no_proxy()
-        .tls_certs_only([])
-        .redirect(reqwest::redirect::Policy::none())
-        .build()?)
+    let builder = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none());
+    Ok(sandyard_protocol::client::on_loopback(builder).build()?)
 }

@@ -1,7 +1,9 @@
 //! The operator's side of the agent's API.
 
+use std::net::Ipv4Addr;
 use std::time::Duration;
 
+use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 use reqwest::{ClientBuilder, Method, RequestBuilder, StatusCode};
 use secrecy::{ExposeSecret, SecretString};
 use serde::de::DeserializeOwned;
@@ -70,6 +72,7 @@ impl Reach {
             ("https", _) => Some(Self::Remote),
             ("http", Host::Ipv4(address)) if address.is_loopback() => Some(Self::Loopback),
             ("http", Host::Ipv6(address)) if address.is_loopback() => Some(Self::Loopback),
+            ("http", Host::Domain(name)) if name.ends_with(".localhost") => Some(Self::Loopback),
             _ => None,
         }
     }
@@ -78,9 +81,23 @@ impl Reach {
         let builder = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none());
         match self {
             Self::Remote => builder,
-            // Plain HTTP must not leave the host, whatever `HTTP_PROXY` says.
-            Self::Loopback => builder.no_proxy().tls_certs_only([]),
+            Self::Loopback => on_loopback(builder),
         }
+    }
+}
+
+/// Plain HTTP must not leave the host, whatever `HTTP_PROXY` or DNS says.
+pub fn on_loopback(builder: ClientBuilder) -> ClientBuilder {
+    builder.no_proxy().tls_certs_only([]).dns_resolver(Localhost)
+}
+
+/// Names under `.localhost` mean this host (RFC 6761), but few resolvers know that.
+struct Localhost;
+
+impl Resolve for Localhost {
+    fn resolve(&self, _: Name) -> Resolving {
+        let addresses: Addrs = Box::new(std::iter::once((Ipv4Addr::LOCALHOST, 0).into()));
+        Box::pin(std::future::ready(Ok(addresses)))
     }
 }
 
@@ -147,4 +164,19 @@ async fn answer<T: DeserializeOwned>(request: RequestBuilder) -> Result<T, Error
     let message =
         serde_json::from_slice(&body).map(|body: ErrorBody| body.error).unwrap_or_default();
     Err(Error::Status { status, message })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn plain_http_is_only_for_this_host() {
+        for url in ["http://127.0.0.1:9", "http://[::1]:9", "http://7373-a.localhost:9"] {
+            assert!(matches!(Reach::of(url), Some(Reach::Loopback)), "{url}");
+        }
+        for url in ["http://a.invalid", "http://a.localhost.invalid", "http://alocalhost"] {
+            assert!(Reach::of(url).is_none(), "{url}");
+        }
+    }
 }

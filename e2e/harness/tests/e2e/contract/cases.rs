@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use sandyard_e2e::http;
 use sandyard_providers::{Command, ErrorKind, Executable, Launch, Role, Sleep, State, Tags, Vm};
 
 use super::account::{Account, PORT, command, shell};
@@ -170,8 +171,9 @@ pub async fn the_port_is_reachable(account: &Account) -> Result<()> {
         }
         false => vm.url().context("a running VM has an address")?.clone(),
     };
-    let http = reqwest::Client::builder().no_proxy().timeout(Duration::from_secs(10)).build()?;
-    let greeting = async || http.get(url).send().await?.error_for_status()?.text().await;
+    let http = if url.starts_with("https:") { reqwest::Client::new() } else { http()? };
+    let request = || http.get(url).timeout(Duration::from_secs(10));
+    let greeting = async || request().send().await?.error_for_status()?.text().await;
     assert_eq!(eventually("an answer", async || Ok(greeting().await.ok())).await?, "hello");
     Ok(())
 }
