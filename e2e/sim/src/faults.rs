@@ -54,6 +54,20 @@ pub struct Call {
     pub status: Option<u16>,
     /// When it arrived, in milliseconds since the epoch.
     pub at_ms: u64,
+    /// Only under the switch `record_requests`.
+    pub request: Option<Box<Recording>>,
+}
+
+/// A request as it arrived, less its key.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Recording {
+    pub method: String,
+    /// Still escaped.
+    pub path: String,
+    pub query: Vec<(String, String)>,
+    pub content_type: Option<String>,
+    /// The body, if it is JSON.
+    pub json: Option<serde_json::Value>,
 }
 
 /// Where several faults match a call, the one added first strikes.

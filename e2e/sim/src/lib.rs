@@ -7,7 +7,7 @@ mod switches;
 pub mod tls;
 mod views;
 
-pub use faults::{Call, Effect, Fault, Op};
+pub use faults::{Call, Effect, Fault, Op, Recording};
 pub use handle::Simulator;
 pub use internet::{Headers, Internet, MockInternet};
 pub use switches::{StopOrder, Switches};

@@ -43,6 +43,8 @@ pub struct Switches {
     pub system_routes: bool,
     /// The only key that is accepted. Unset, any that is not empty will do.
     pub valid_key: Option<String>,
+    /// Each logged call holds its request.
+    pub record_requests: bool,
     /// How many VMs the plan allows, at a vendor that has such a quota.
     pub vm_quota: Option<usize>,
     /// How long after its creation a VM is deleted, at a vendor whose plans can force that.
@@ -80,6 +82,7 @@ impl Default for Switches {
             page_size: None,
             system_routes: false,
             valid_key: None,
+            record_requests: false,
             vm_quota: None,
             forced_expiry: None,
             drop_tags: false,

@@ -14,7 +14,7 @@ use crate::network::BrokeredCredential;
 use crate::vendors::{Blaxel, Docker, NoSettings, Vercel};
 
 /// The fields of the spec of which exactly one is set.
-const VENDORS: [&str; 6] = ["blaxel", "boxcompute", "docker", "e2b", "runtime", "vercel"];
+pub const VENDORS: [&str; 6] = ["blaxel", "boxcompute", "docker", "e2b", "runtime", "vercel"];
 
 /// In CEL, whether each is set.
 fn vendors_of(spec: &str) -> String {

@@ -129,7 +129,6 @@ impl Api {
     }
 
     /// For a vendor that wants the bare key in a header of its own.
-    #[allow(dead_code)]
     pub fn with_key_in(self, header: &'static str) -> Self {
         Self {
             authorization: (HeaderName::from_static(header), secret(self.key.expose_secret())),

@@ -8,6 +8,7 @@ pub mod boxcompute;
 mod budget;
 mod capabilities;
 pub mod docker;
+mod e2b;
 mod error;
 mod fence;
 mod halt;

@@ -8,6 +8,7 @@ use serde::Deserialize;
 use crate::blaxel::{self, Blaxel};
 use crate::boxcompute::{self, BoxCompute};
 use crate::docker::{self, Docker};
+use crate::e2b::E2b;
 use crate::runtime::Runtime;
 use crate::vercel::{self, Vercel};
 use crate::{Budget, Provider, Result};
@@ -19,6 +20,7 @@ pub enum Vendor {
     Blaxel(blaxel::Settings),
     Boxcompute(boxcompute::Settings),
     Docker(docker::Settings),
+    E2b {},
     Runtime {},
     Vercel(vercel::Settings),
 }
@@ -40,6 +42,7 @@ impl Vendor {
             Self::Blaxel(settings) => format!("blaxel/{}", settings.workspace),
             Self::Boxcompute(_) => "boxcompute".to_owned(),
             Self::Docker(_) => "docker".to_owned(),
+            Self::E2b {} => "e2b".to_owned(),
             Self::Runtime {} => "runtime".to_owned(),
             Self::Vercel(settings) => {
                 format!("vercel/{}/{}", settings.team_id, settings.project_id)
@@ -53,6 +56,7 @@ impl Vendor {
             Self::Blaxel(settings) => Arc::new(Blaxel::new(settings, connection)?),
             Self::Boxcompute(_) => Arc::new(BoxCompute::new(connection)?),
             Self::Docker(settings) => Arc::new(Docker::new(settings, connection)?),
+            Self::E2b {} => Arc::new(E2b::new(connection)?),
             Self::Runtime {} => Arc::new(Runtime::new(connection)?),
             Self::Vercel(settings) => Arc::new(Vercel::new(settings, connection)?),
         })

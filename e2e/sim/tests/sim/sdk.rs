@@ -28,6 +28,11 @@ async fn blaxels_own_sdk_drives_real_guests() {
 }
 
 #[tokio::test]
+async fn e2bs_own_sdk_drives_real_guests() {
+    drive("e2b").await;
+}
+
+#[tokio::test]
 async fn vercels_own_sdk_drives_real_guests() {
     drive("vercel").await;
 }

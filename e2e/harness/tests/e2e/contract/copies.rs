@@ -26,7 +26,9 @@ pub async fn a_copy_has_the_files_and_needs_nothing_of_its_source(account: &Acco
     let launch = copy_of(account, &workspace, &snapshot);
     let copy = account.boot(&launch).await?;
     assert_eq!((copy.tags.as_ref(), &copy.booted_from), (Some(&launch.tags), &Some(snapshot.id)));
-    assert_eq!(failure(account.provider.create(&launch).await), Some(ErrorKind::NameTaken));
+    if account.provider.capabilities().unique_names {
+        assert_eq!(failure(account.provider.create(&launch).await), Some(ErrorKind::NameTaken));
+    }
     assert_eq!(account.observe(&workspace).await?.state, State::Stopped);
     account.sh(&copy, "rm /var/tmp/b").await?;
 

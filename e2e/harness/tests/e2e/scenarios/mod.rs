@@ -8,16 +8,16 @@ macro_rules! scenarios {
 
 macro_rules! on {
     (everywhere $list:tt) => {
-        on!(group everywhere $list: docker vercel runtime blaxel boxcompute);
+        on!(group everywhere $list: docker vercel runtime blaxel e2b boxcompute);
     };
     (hosted $list:tt) => {
-        on!(group hosted $list: vercel runtime blaxel boxcompute);
+        on!(group hosted $list: vercel runtime blaxel e2b boxcompute);
     };
     (with_snapshots $list:tt) => {
-        on!(group with_snapshots $list: docker vercel runtime blaxel);
+        on!(group with_snapshots $list: docker vercel runtime blaxel e2b);
     };
     (with_pause $list:tt) => {
-        on!(group with_pause $list: docker runtime blaxel);
+        on!(group with_pause $list: docker runtime blaxel e2b);
     };
     (group $group:ident $list:tt: $($vendor:ident)*) => {
         mod $group {

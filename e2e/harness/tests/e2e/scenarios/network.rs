@@ -36,12 +36,13 @@ scenarios! {
     boxcompute => [what_cannot_be_enforced_is_refused],
 }
 
-on!(vendor runtime [
+// Their firewalls cannot leave another credential alone.
+on!(group always_replacing [
     a_personal_key_suppresses_only_its_own_providers_rule,
     a_rotated_key_reaches_running_workspaces_and_wakes_none,
     egress_is_open_or_a_list_or_nothing,
     only_the_forks_of_a_golden_get_keys,
-]);
+]: e2b runtime);
 
 const ANTHROPIC: &str = "api.anthropic.com";
 const OPENAI: &str = "api.openai.com";

@@ -36,17 +36,11 @@ scenarios! {
     ],
     alone => [a_kill_after_any_vendor_call_of_a_promotion_converges, nothing_is_promoted_without_the_policy],
 }
-on!(vendor blaxel [
+on!(group elsewhere [
     a_fork_has_the_sources_files_and_nothing_of_its_user,
     a_sleeping_source_is_copied_as_it_lies_and_left_asleep,
     a_failed_promotion_publishes_nothing_and_gives_the_source_back,
-]);
-
-on!(vendor runtime [
-    a_fork_has_the_sources_files_and_nothing_of_its_user,
-    a_sleeping_source_is_copied_as_it_lies_and_left_asleep,
-    a_failed_promotion_publishes_nothing_and_gives_the_source_back,
-]);
+]: blaxel e2b runtime);
 
 impl World {
     /// The GoldenImage `web`, promoted from `alice`. `more` is further lines of its spec.

@@ -6,6 +6,7 @@ mod boxcompute;
 #[allow(dead_code)]
 mod cloud;
 mod control;
+mod e2b;
 mod firewall;
 #[allow(dead_code)]
 mod guest;
@@ -31,6 +32,8 @@ use crate::guest::{Host, Scratch};
 #[derive(Parser)]
 #[command(version, subcommand_value_name = "VENDOR", subcommand_help_heading = "Vendors")]
 enum Cli {
+    /// E2B
+    E2b(Options),
     /// Blaxel
     Blaxel(Options),
     /// BoxCompute
@@ -90,6 +93,7 @@ struct Vendor {
 
 fn main() -> Result<()> {
     let (vendor, options) = match Cli::parse() {
+        Cli::E2b(options) => (e2b::VENDOR, options),
         Cli::Blaxel(options) => (blaxel::VENDOR, options),
         Cli::Boxcompute(options) => (boxcompute::VENDOR, options),
         Cli::Runtime(options) => (runtime::VENDOR, options),

@@ -65,6 +65,6 @@ pub async fn serve(listener: TcpListener, app: Router) {
                 }
             })
         });
-        tokio::spawn(http1::Builder::new().serve_connection(stream, service));
+        tokio::spawn(http1::Builder::new().serve_connection(stream, service).with_upgrades());
     }
 }

@@ -14,7 +14,7 @@ use axum::routing::{MethodFilter, MethodRouter, on};
 use sandyard_sim::Op;
 
 use crate::cloud::Cloud;
-use crate::traffic::drain;
+use crate::traffic::{drain, recorded};
 
 const MAX_CONFIG_BYTES: usize = 1 << 20;
 
@@ -79,10 +79,14 @@ impl<G: Gate> Table<G> {
 async fn pass<G: Gate>(
     State((cloud, op)): State<(&'static Cloud, Op)>,
     Path(path): Path<HashMap<String, String>>,
-    request: Request,
+    mut request: Request,
     next: Next,
 ) -> Response {
     let refuse = |status| G::refuse(status).into_response();
+    if cloud.switches().record_requests {
+        let Ok(whole) = recorded(request).await else { return refuse(StatusCode::BAD_REQUEST) };
+        request = whole;
+    }
     let (head, mut rest) = request.into_parts();
     let mut body = Bytes::new();
     if matches!(op, Op::Create | Op::Fork) {

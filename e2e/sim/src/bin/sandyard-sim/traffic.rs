@@ -5,12 +5,12 @@ use std::io;
 use std::time::Duration;
 
 use axum::body::{Body, to_bytes};
-use axum::extract::Request;
+use axum::extract::{OriginalUri, Query, Request};
 use axum::http::{StatusCode, header};
 use axum::response::{Html, IntoResponse, Response};
 use futures::{StreamExt, stream};
 use parking_lot::Mutex;
-use sandyard_sim::{Call, Effect, Fault, Op};
+use sandyard_sim::{Call, Effect, Fault, Op, Recording};
 use tokio::time::sleep;
 
 use crate::cloud::clock;
@@ -61,7 +61,9 @@ impl Traffic {
     where
         F: Future<Output = Response> + Send + 'static,
     {
-        let number = self.log.lock().push(Call { op, vm, status: None, at_ms: clock::now() });
+        let recording = request.extensions().get().cloned().map(Box::new);
+        let call = Call { op, vm, status: None, at_ms: clock::now(), request: recording };
+        let number = self.log.lock().push(call);
         let response = match self.strike(op) {
             None => detached(handle(request)).await,
             Some(effect) => match buffered(request).await {
@@ -105,6 +107,23 @@ impl Log {
             call.status = Some(status.as_u16());
         }
     }
+}
+
+/// Leaves a [`Recording`] among the request's extensions, for the log.
+pub async fn recorded(request: Request) -> Result<Request, axum::Error> {
+    let (mut head, body) = request.into_parts();
+    let body = to_bytes(body, usize::MAX).await?;
+    let uri = head.extensions.get().map_or(&head.uri, |OriginalUri(uri)| uri);
+    let content_type = head.headers.get(header::CONTENT_TYPE).and_then(|it| it.to_str().ok());
+    let recording = Recording {
+        method: head.method.to_string(),
+        path: uri.path().to_owned(),
+        query: Query::try_from_uri(uri).unwrap_or_default().0,
+        content_type: content_type.map(Into::into),
+        json: serde_json::from_slice(&body).ok(),
+    };
+    head.extensions.insert(recording);
+    Ok(Request::from_parts(head, body.into()))
 }
 
 /// To be done before refusing a request, since a caller that is still sending would miss the answer.

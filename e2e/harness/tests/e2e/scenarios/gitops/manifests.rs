@@ -32,7 +32,7 @@ impl<'a> Manifests<'a> {
                 let name = document["metadata"]["name"].as_str().context("it has no name")?;
                 let name = json!(format!("{}-{name}", world.provider()));
                 let spec = document["spec"].as_object_mut().context("it has no spec")?;
-                spec.remove("docker");
+                spec.retain(|field, _| !sandyard_api::provider::VENDORS.contains(&&**field));
                 for field in ["vercel", "endpoint", "credentialsSecretRef"] {
                     spec.insert(field.to_owned(), ours["spec"][field].clone());
                 }

@@ -18,6 +18,8 @@ pub struct Spec {
     pub failover_regions: Vec<String>,
     /// Where commands run by default. It is made at each boot.
     pub cwd: PathBuf,
+    /// Each boot runs it first. A guest that has one may configure its own network.
+    pub boot_script: Option<String>,
     pub env: BTreeMap<String, String>,
     pub tags: BTreeMap<String, String>,
     pub firewall: Firewall,

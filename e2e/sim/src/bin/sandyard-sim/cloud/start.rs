@@ -81,9 +81,13 @@ impl Cloud {
             ready_at: now.saturating_add(clock::millis(switches.boot_delay)),
             timer: None,
             guest: Booting::new(async move {
-                let gateway = Gateway::new(self, id)?;
-                let guest = self.host.boot(disk, source, &switches.host_ports, gateway).await?;
+                let (gateway, net_admin) = (Gateway::new(self, id)?, spec.boot_script.is_some());
+                let guest =
+                    self.host.boot(disk, source, &switches.host_ports, gateway, net_admin).await?;
                 guest.make_dir(spec.cwd.clone(), true).await.map_err(anyhow::Error::from)?;
+                if let Some(script) = &spec.boot_script {
+                    guest.sh(script).await?;
+                }
                 Ok(Arc::new(guest))
             }),
         };

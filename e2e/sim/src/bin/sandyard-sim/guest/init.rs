@@ -3,19 +3,23 @@
 //! Files are touched from here and not from the host, so that a guest's links resolve in the guest.
 
 use std::io;
-use std::net::Ipv4Addr;
+use std::net::{Ipv4Addr, SocketAddrV4};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::Result;
 use flate2::read::GzDecoder;
 use tokio::fs::{DirBuilder, File};
 use tokio::io::{AsyncReadExt, BufReader, copy, copy_bidirectional};
-use tokio::net::{TcpListener, TcpStream, UnixListener, UnixStream};
+use tokio::net::{TcpListener, TcpSocket, TcpStream, UnixListener, UnixStream};
 
 use super::link::{self, Link, Refusal, Request};
 use super::supervisor::Supervisor;
 use crate::server::accept;
+
+/// Within one kernel, a connection is answered at once or never.
+const DROPPED_AFTER: Duration = Duration::from_secs(2);
 
 /// Serves until standard input closes, as it does at a stop or when the simulator dies.
 pub fn run(host_ports: Vec<u16>) -> Result<()> {
@@ -74,15 +78,35 @@ async fn handle(mut link: Link, supervisor: Arc<Supervisor>) -> io::Result<()> {
         Request::MakeDir { path, recursive } => {
             answer(&mut link, DirBuilder::new().recursive(recursive).create(path).await).await?;
         }
-        Request::Connect { port } => {
-            let stream = TcpStream::connect((Ipv4Addr::LOCALHOST, port)).await;
-            if let Some(mut stream) = answer(&mut link, stream).await? {
-                stream.set_nodelay(true)?;
-                copy_bidirectional(&mut link, &mut stream).await?;
-            }
-        }
+        Request::Connect { port } => relay(link, on_localhost(port).await).await?,
+        Request::Arrive { at } => relay(link, from_outside(at).await).await?,
     }
     Ok(())
+}
+
+async fn relay(mut link: Link, stream: io::Result<TcpStream>) -> io::Result<()> {
+    if let Some(mut stream) = answer(&mut link, stream).await? {
+        stream.set_nodelay(true)?;
+        copy_bidirectional(&mut link, &mut stream).await?;
+    }
+    Ok(())
+}
+
+async fn on_localhost(port: u16) -> io::Result<TcpStream> {
+    TcpStream::connect((Ipv4Addr::LOCALHOST, port)).await
+}
+
+/// It comes from another address than it goes to. What gets past the firewall and finds nobody is
+/// forwarded to localhost, as a vendor's agent in the guest would do.
+async fn from_outside(to: SocketAddrV4) -> io::Result<TcpStream> {
+    let socket = TcpSocket::new_v4()?;
+    socket.bind((Ipv4Addr::LOCALHOST, 0).into())?;
+    match tokio::time::timeout(DROPPED_AFTER, socket.connect(to.into())).await? {
+        Err(error) if error.kind() == io::ErrorKind::ConnectionRefused => {
+            on_localhost(to.port()).await
+        }
+        outcome => outcome,
+    }
 }
 
 /// Says whether it worked, and hands back what it gave.

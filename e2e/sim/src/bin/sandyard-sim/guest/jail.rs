@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::fs;
-use std::net::Ipv4Addr;
+use std::net::{Ipv4Addr, SocketAddrV4};
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::sync::Arc;
@@ -46,6 +46,7 @@ impl Jail {
         sockets: Folder,
         host_ports: &[u16],
         gateway: Option<Gateway>,
+        net_admin: bool,
     ) -> Result<Self> {
         let host_ports = BTreeSet::from_iter(host_ports.iter().copied());
         fs::create_dir(sockets.path())?;
@@ -57,6 +58,9 @@ impl Jail {
 
         let root = disk.folder().context("a real guest needs a real disk")?;
         let mut bwrap = bubblewrap(root, init, sockets.path());
+        if net_admin {
+            bwrap.args(["--cap-add", "CAP_NET_ADMIN"]);
+        }
         let uplink = gateway.map(|it| Uplink::open(it, sockets.path(), &mut bwrap)).transpose()?;
         let relayed = host_ports.into_iter().chain(uplink.is_some().then_some(HTTPS_PORT));
         let mut bwrap = bwrap
@@ -83,6 +87,11 @@ impl Jail {
 
     pub async fn connect(&self, port: u16) -> Result<Link, Refusal> {
         Ok(self.ask::<()>(&Request::Connect { port }).await?.1)
+    }
+
+    /// Connects to an address of the guest's own, through whatever firewall it has set up.
+    pub async fn arrive(&self, at: SocketAddrV4) -> Result<Link, Refusal> {
+        Ok(self.ask::<()>(&Request::Arrive { at }).await?.1)
     }
 
     pub(super) async fn run(&self, mut exec: Exec) -> Result<Process, Refusal> {

@@ -4,6 +4,7 @@
 
 use std::collections::BTreeMap;
 use std::io;
+use std::net::SocketAddrV4;
 use std::path::PathBuf;
 
 use serde::de::DeserializeOwned;
@@ -47,6 +48,10 @@ pub enum Request {
     /// After the answer, the connection leads to that port.
     Connect {
         port: u16,
+    },
+    /// The same, as if from outside.
+    Arrive {
+        at: SocketAddrV4,
     },
 }
 

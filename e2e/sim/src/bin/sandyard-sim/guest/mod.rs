@@ -37,7 +37,7 @@ impl Host {
     /// Boots a guest to be sure that it can, so that a fault shows now and not in some test.
     pub async fn real(scratch: &Scratch) -> Result<Self> {
         let host = Self::Real { store: scratch.store(), init: std::env::current_exe()? };
-        let guest = host.boot(host.disk(), None, &[], None).await.context(
+        let guest = host.boot(host.disk(), None, &[], None, false).await.context(
             "guests need bubblewrap (bwrap) and user namespaces; --light runs without them",
         )?;
         guest.halt().await;
@@ -59,12 +59,13 @@ impl Host {
         source: Option<Arc<Disk>>,
         host_ports: &[u16],
         gateway: Option<Gateway>,
+        net_admin: bool,
     ) -> Result<Guest> {
         disk.fill(source).await?;
         Ok(match self {
             Self::Real { store, init } => {
                 let sockets = store.reserve("sockets");
-                let jail = Jail::start(init, disk, sockets, host_ports, gateway).await?;
+                let jail = Jail::start(init, disk, sockets, host_ports, gateway, net_admin).await?;
                 Guest::Real(Box::new(jail))
             }
             Self::Light => Guest::Light(Pretence::new(disk)),
@@ -90,6 +91,20 @@ impl Guest {
             Self::Light(pretence) => {
                 let events = pretence.run(&exec)?;
                 Ok(Process { pid: 0, events: futures::stream::iter(events).boxed() })
+            }
+        }
+    }
+
+    /// Runs a script of the simulator's own, which has to succeed.
+    pub async fn sh(&self, script: &str) -> Result<()> {
+        let args = vec!["-c".into(), script.into()];
+        let exec = Exec { program: "/bin/sh".into(), args, env: [].into(), cwd: "/".into() };
+        let (mut events, mut said) = (self.run(exec).await?.events, String::new());
+        loop {
+            match events.next().await {
+                Some(Event::Output(output)) => said += &output.text,
+                Some(Event::Exit(0)) => return Ok(()),
+                _ => anyhow::bail!("the guest's boot script failed: {}", said.trim()),
             }
         }
     }
