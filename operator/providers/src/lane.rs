@@ -65,21 +65,18 @@ impl Lane {
             let _head = self.head.lock().await;
             self.budget.spend().await?;
         }
-        FENCE.guard(Box::pin(self.send(effect, request, judge))).await
+        FENCE.guard(Box::pin(self.send(effect, async { request().await }, judge))).await
     }
 
-    async fn send<T, F>(
+    async fn send<T>(
         &self,
         effect: Effect,
-        request: impl FnOnce() -> F,
+        request: impl Future<Output = Result<T>>,
         judge: fn(&T) -> Outcome,
-    ) -> Result<T>
-    where
-        F: Future<Output = Result<T>>,
-    {
+    ) -> Result<T> {
         let (vendor, began) = (self.vendor, Instant::now());
         let span = tracing::debug_span!("vendor call", vendor, error = Empty);
-        let answer = tokio::time::timeout(self.timeout, request()).instrument(span.clone()).await;
+        let answer = tokio::time::timeout(self.timeout, request).instrument(span.clone()).await;
         let answer = answer.unwrap_or_else(|_| {
             let timeout = humantime::format_duration(self.timeout);
             Err(effect.unanswered(format!("{vendor} did not answer within {timeout}")))

@@ -24,15 +24,11 @@ pub fn trust(pem: &[u8]) -> Result<()> {
 /// Has a client follow `HTTPS_PROXY`, `NO_PROXY` and [`trust`].
 pub fn route(client: ClientBuilder) -> Result<ClientBuilder> {
     let client = client.no_proxy().tls_certs_merge(EXTRA_ROOTS.get_or_init(Vec::new).clone());
-    Ok(match proxy_address() {
+    let variable = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
+    Ok(match variable("HTTPS_PROXY").or_else(|| variable("https_proxy")) {
         Some(address) => client.proxy(proxy(&address)?.no_proxy(NoProxy::from_env())),
         None => client,
     })
-}
-
-pub fn proxy_address() -> Option<String> {
-    let variable = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
-    variable("HTTPS_PROXY").or_else(|| variable("https_proxy"))
 }
 
 /// For HTTPS only, since a proxy would see the key in anything else.

@@ -14,7 +14,6 @@ use anyhow::Context as _;
 use kube::{Api, Client, Config, Resource, ResourceExt};
 use sandyard_api::Reason;
 use sandyard_api::conditions::Summarized;
-use sandyard_providers::outbound;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -34,8 +33,6 @@ pub async fn config(watch_timeout: Duration) -> anyhow::Result<Config> {
     let mut config = Config::infer().await.context("cannot find a cluster; set KUBECONFIG")?;
     config.read_timeout = Some(watch_timeout + WATCH_GRACE);
     config.reset_reader_on_write = true;
-    // That proxy is the way out to the vendors.
-    config.proxy_url.take_if(|_| outbound::proxy_address().is_some());
     Ok(config)
 }
 
@@ -114,10 +111,10 @@ pub fn is_no_news(object: &impl Summarized, reason: Reason) -> bool {
     reason == Reason::Connecting && object.current_summary().is_some()
 }
 
-/// The API server's own words, without the debug dump that kube's errors add.
+/// The API server's own words or the innermost cause, without what kube's errors wrap them in.
 pub fn describe(error: &kube::Error) -> String {
     match error {
         kube::Error::Api(status) => status.message.clone(),
-        other => other.to_string(),
+        other => anyhow::Chain::new(other).last().unwrap_or(other).to_string(),
     }
 }

@@ -3,7 +3,7 @@
 use std::future::pending;
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use rustix::process::Signal;
 use sandyard_api::Environment;
 use sandyard_e2e::operator::Operator;
@@ -112,9 +112,7 @@ struct Route {
 
 impl Route {
     async fn to_api_server(world: &World) -> Result<Self> {
-        let config = world.kubeconfig()?;
-        let url = config["clusters"][0]["cluster"]["server"].as_str().unwrap_or_default();
-        let port = reqwest::Url::parse(url)?.port().context("the API server has no port")?;
+        let port = world.api_server_port()?;
         let forget = Arc::new(Notify::new());
         let for_connections = forget.clone();
         let server = Server::tcp(move |mut stream| {

@@ -33,7 +33,7 @@ async fn vendor_and_agent_calls_follow_the_proxy_and_the_ca_file(world: &World) 
     std::fs::write(&ca_file, certificate)?;
     let endpoint =
         world.site.sim().url().replace(PLAIN, &format!("https://{VENDOR}:{}/", front.port));
-    let untrusting = world.own_operator("", &[("NO_PROXY", VENDOR)]).await?;
+    let untrusting = world.own_operator("", &[("HTTPS_PROXY", ""), ("https_proxy", "")]).await?;
     world.edit::<Provider>(world.provider(), json!({"endpoint": endpoint})).await?;
     let status = world.reason::<Provider>(world.provider(), Reason::ProviderUnavailable).await?;
     assert!(message(&status.summary).contains("certificate"), "{status:?}");
@@ -48,20 +48,24 @@ async fn vendor_and_agent_calls_follow_the_proxy_and_the_ca_file(world: &World) 
         let _operator =
             world.own_operator(&args, &[("HTTPS_PROXY", &address), ("NO_PROXY", direct)]).await?;
         world.ready_workspace(workspace, "").await?;
-        assert_eq!(*hosts.lock().unwrap(), [format!("{proxied}:{}", front.port)].into());
+        assert_eq!(*hosts.lock().unwrap(), [proxied.to_owned()].into());
     }
     Ok(())
 }
 
-/// Notes the hosts that it is asked for, and leads to `port` whatever they are.
-async fn proxy(hosts: Arc<Mutex<BTreeSet<String>>>, port: u16) -> Result<Server> {
+/// Leads to any port of this host, the API server's too, and notes the names asked for at `front`.
+async fn proxy(hosts: Arc<Mutex<BTreeSet<String>>>, front: u16) -> Result<Server> {
     Server::tcp(move |stream| {
         let hosts = hosts.clone();
         async move {
             let (mut stream, mut head) = (BufReader::new(stream), String::new());
             while stream.read_line(&mut head).await? > "\r\n".len() {}
             let host = head.strip_prefix("CONNECT ").and_then(|rest| rest.split(' ').next());
-            hosts.lock().unwrap().insert(host.context("it is no CONNECT")?.to_owned());
+            let (name, port) = host.and_then(|it| it.rsplit_once(':')).context("no CONNECT")?;
+            let port = port.parse()?;
+            if port == front {
+                hosts.lock().unwrap().insert(name.to_owned());
+            }
             stream.write_all(b"HTTP/1.1 200 OK\r\n\r\n").await?;
             relay(&mut stream, port).await
         }

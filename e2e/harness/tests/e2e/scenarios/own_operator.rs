@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use sandyard_e2e::operator::Operator;
 use sandyard_e2e::unique;
 use serde_json::Value;
@@ -26,7 +26,13 @@ impl World {
         Ok(copy.display().to_string())
     }
 
-    pub fn kubeconfig(&self) -> Result<Value> {
+    pub fn api_server_port(&self) -> Result<u16> {
+        let config = self.kubeconfig()?;
+        let url = config["clusters"][0]["cluster"]["server"].as_str().unwrap_or_default();
+        reqwest::Url::parse(url)?.port().context("the API server has no port")
+    }
+
+    fn kubeconfig(&self) -> Result<Value> {
         Ok(serde_json::from_slice(&fs::read(self.stack.cluster.kubeconfig())?)?)
     }
 }
