@@ -39,8 +39,6 @@ pub struct Fingerprints {
     pub while_booting: String,
     /// Of what still matters afterwards, so that an edit to a step disturbs no running VM.
     pub once_booted: String,
-    /// Of the firewall's rules, unless it is open.
-    pub network: Option<String>,
 }
 
 /// With every Secret read.
@@ -115,8 +113,8 @@ impl<'a> BootSpec<'a> {
         }
     }
 
-    pub fn of_trial(golden: &'a GoldenImage, builder: String) -> Self {
-        Self { steps: &golden.spec.checks, ..Self::empty(golden.ns(), Purpose::Trial { builder }) }
+    pub fn of_trial(golden: &'a GoldenImage, builder: String, checks: &'a [Step]) -> Self {
+        Self { steps: checks, ..Self::empty(golden.ns(), Purpose::Trial { builder }) }
     }
 
     /// Whether the disk is a copy of someone's, and none of its programs may be trusted.
@@ -147,6 +145,13 @@ impl<'a> BootSpec<'a> {
         self.inputs().map(|input| input.store)
     }
 
+    /// Of the firewall's rules, unless it is open.
+    pub fn network_fingerprint(&self, cx: &Context) -> Option<String> {
+        let version = |input: Input<'_>| input.store.version(cx, self.namespace, input.name);
+        let versions: Vec<_> = self.variable_inputs().map(version).collect();
+        self.firewall.fingerprint(&(&self.layers, versions))
+    }
+
     /// Fails if an object that the spec needs is missing. Makes no call.
     pub fn fingerprints(&self, cx: &Context) -> Result<Fingerprints, Verdict> {
         self.stores().try_for_each(|store| store.in_sight(cx, self.namespace))?;
@@ -156,7 +161,6 @@ impl<'a> BootSpec<'a> {
         };
         let variables: Vec<_> = self.variable_inputs().map(version).collect::<Result<_, _>>()?;
         let git = self.git_input().map(version).transpose()?;
-        let network = self.firewall.fingerprint(&(&self.layers, &variables));
         let once_booted = fingerprint(&(
             &cx.agents.keyring.read().id,
             &self.layers,
@@ -172,7 +176,7 @@ impl<'a> BootSpec<'a> {
             self.steps,
             self.attempt,
         ));
-        Ok(Fingerprints { while_booting, once_booted, network })
+        Ok(Fingerprints { while_booting, once_booted })
     }
 
     /// Reads the Secrets. What names the VM, its boot and the generation is left for the sender.

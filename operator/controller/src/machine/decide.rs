@@ -25,6 +25,8 @@ pub struct Goal {
     pub accepts_expiry: bool,
     /// Or why there can be no config, which matters only once one is needed.
     pub config: Result<Fingerprints, Verdict>,
+    /// The firewall's, as in the record, unless nothing says what it should be.
+    pub network: Result<Option<String>, Verdict>,
     pub time_limit: Option<Duration>,
     pub snapshot_timeout: Duration,
     pub wanted_since: Timestamp,
@@ -314,7 +316,7 @@ fn holds_config(goal: &Goal, record: &VmRecord) -> bool {
 }
 
 fn needs_network(goal: &Goal, record: &VmRecord) -> bool {
-    goal.config.as_ref().is_ok_and(|config| config.network != record.network)
+    goal.network.as_ref().is_ok_and(|network| *network != record.network)
 }
 
 /// Turns a run that ends in yet more waiting into a failure, if the boot has had its time.

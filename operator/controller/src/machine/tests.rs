@@ -36,11 +36,8 @@ fn goal(aim: Aim) -> Goal {
         sleep: Sleep::Stop,
         vendor: Capabilities::default(),
         accepts_expiry: false,
-        config: Ok(Fingerprints {
-            while_booting: "booting".into(),
-            once_booted: "booted".into(),
-            network: None,
-        }),
+        config: Ok(Fingerprints { while_booting: "booting".into(), once_booted: "booted".into() }),
+        network: Ok(None),
         time_limit: None,
         snapshot_timeout: Duration::from_mins(3),
         wanted_since: NOW,
@@ -390,4 +387,34 @@ fn the_barrier_is_polled_within_a_tenth_of_the_wait() {
                 < (waited / 10).max(Duration::from_millis(250))
         );
     }
+}
+
+#[test]
+fn only_a_vm_that_has_booted_is_paused_and_a_pause_is_no_stop() {
+    let pausing = Goal { sleep: Sleep::Pause, ..goal(Aim::Stop) };
+    let (running, paused) = (found(vm(State::Running)), found(vm(State::Paused)));
+    assert_eq!(decide(&pausing, &served(), &running, NOW), Step::Act(Effect::Pause));
+    assert_eq!(decide(&pausing, &booting(), &running, NOW), Step::Act(Effect::Stop));
+    assert_eq!(decide(&pausing, &served(), &paused, NOW), settled());
+    assert_eq!(step(Aim::Stop, &served(), &paused), Step::Act(Effect::Stop));
+}
+
+#[test]
+fn a_short_lease_is_renewed_in_its_last_third() {
+    let vendor =
+        Capabilities { longest_lease: Some(Duration::from_mins(30)), ..Default::default() };
+    let renews = |minutes| {
+        let goal = Goal { vendor, ..goal(Aim::Serve) };
+        decide(&goal, &served(), &found(leased(minutes)), NOW) == Step::Act(Effect::Renew)
+    };
+    assert_eq!([renews(11), renews(9)], [false, true]);
+}
+
+#[test]
+fn a_forced_expiry_refuses_a_new_vm_but_fails_none_that_holds_work() {
+    let doomed = found(Vm { expires: Some(NOW), ..vm(State::Running) });
+    assert_eq!(failure(step(Aim::Serve, &booting(), &doomed)), Reason::ForcedExpiry);
+    assert_eq!(step(Aim::Serve, &served(), &doomed), settled());
+    let accepting = Goal { accepts_expiry: true, ..goal(Aim::Serve) };
+    assert_eq!(decide(&accepting, &booting(), &doomed, NOW), Step::Read(Read::Report));
 }

@@ -261,6 +261,14 @@ async fn egress_is_open_or_a_list_or_nothing(world: &World) -> Result<()> {
     assert_eq!(far_end.sees(&alice, TO_ANTHROPIC).await?["x-api-key"], "org-a");
     assert_eq!(world.view(&vm).await?.boots, 1);
 
+    // Breaking its own spec keeps no tighter list away.
+    world.workspace("alice", "envFrom: [{secretRef: {name: missing}}]").await?;
+    world.reason::<Workspace>("alice", Reason::SecretNotFound).await?;
+    world.image_environment(&format!("egress: {{allow: [{OTHER}]}}")).await?;
+    let tightened = async || Ok((far_end.reached_by(&alice).await? == [OTHER]).then_some(()));
+    eventually("the tighter list", tightened).await?;
+    world.ready_workspace("alice", "").await?;
+
     world.power("alice", "Stopped").await?;
     world.image_environment("egress: {allow: []}").await?;
     world.power("alice", "Running").await?;

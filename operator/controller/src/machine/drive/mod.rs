@@ -61,17 +61,15 @@ impl<'a> Driver<'a> {
     ) -> Self {
         let (vendor, provider) =
             (account.vendor.capabilities(), cx.providers.named(&account.provider));
+        let boot = || subject.boot.as_ref().map_err(Verdict::clone);
         let goal = Goal {
             aim: subject.aim,
             on_demand: subject.on_demand,
             sleep: vendor.nearest_sleep(subject.sleep),
             vendor,
             accepts_expiry: provider.is_some_and(|it| it.spec.accept_forced_expiry == Some(true)),
-            config: subject
-                .boot
-                .as_ref()
-                .map_err(Verdict::clone)
-                .and_then(|boot| boot.fingerprints(cx)),
+            config: boot().and_then(|boot| boot.fingerprints(cx)),
+            network: boot().map(|boot| boot.network_fingerprint(cx)),
             time_limit: subject.time_limit,
             snapshot_timeout: cx.options.snapshot_timeout,
             wanted_since: subject.wanted_since,
@@ -329,7 +327,11 @@ impl<'a> Driver<'a> {
     }
 
     async fn set_network(&mut self) -> Taken {
-        let network = self.resolve().await?.network.clone();
+        let network = match self.resolve().await {
+            Ok(resolved) => resolved.network.clone(),
+            // Otherwise naming a Secret that is not there would keep a tighter list away.
+            Err(_) => self.subject.boot.as_ref().map_err(Verdict::clone)?.fullest_network(),
+        };
         self.record.network = Some(UNKNOWN_NETWORK.to_owned());
         self.check(self.account.vendor.set_network(self.vm(), &network).await)?;
         self.note_network();

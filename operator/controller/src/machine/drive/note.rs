@@ -30,7 +30,7 @@ impl Driver<'_> {
     }
 
     pub(super) fn note_network(&mut self) {
-        self.record.network = self.goal.config.as_ref().ok().and_then(|it| it.network.clone());
+        self.record.network = self.goal.network.clone().unwrap_or_default();
     }
 
     pub(super) fn note_barrier(&mut self, mut barrier: Barrier) {
