@@ -4,14 +4,13 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 use sandyard_api::conditions::Verdict;
 use sandyard_api::golden::{Disk, Provenance, RevisionPhase as Phase};
-use sandyard_api::record::VmRecord;
+use sandyard_api::record::{Standing, VmRecord};
 use sandyard_api::{GoldenImage, Reason};
 use sandyard_providers::{Role, Size};
 
 use super::target::{self, Target};
 use super::{fork_source, promotion, provenance};
 use crate::bootstrap::BootSpec;
-use crate::cluster::Stored;
 use crate::context::Context;
 use crate::machine::{Activity, Aim, Blueprint, Driver, Identity, Notice, Outcome, Subject};
 use crate::provider;
@@ -147,13 +146,18 @@ impl Run<'_> {
             Identity { region: region.as_deref(), ..Identity::new(golden, role, number) };
         let image = builder.image.clone();
         let source = promotion::source(cx, golden);
-        let its_environment = source
-            .as_ref()
-            .and_then(|it| cx.environments.get(it.ns(), &it.spec.environment_ref.name));
+        let its_environment = promotion::environment_of(cx, source.as_deref());
         let (boot, record) = match (role, trial) {
             (Role::Trial, None) => return SETTLED,
             (Role::Trial, Some(trial)) => {
-                (Ok(BootSpec::of_trial(golden, builder.id.clone().unwrap_or_default())), trial)
+                // Today's checks may need what an older revision never had. Its seal has to do.
+                let is_history = builder.standing == Some(Standing::TakenBack)
+                    && super::revisions(golden).any(|later| later.number > number);
+                let checks = if is_history { &[][..] } else { &golden.spec.checks };
+                (
+                    Ok(BootSpec::of_trial(golden, builder.id.clone().unwrap_or_default(), checks)),
+                    trial,
+                )
             }
             _ if golden.spec.source.build.is_some() => {
                 (Ok(BootSpec::of_builder(golden, None)), builder)

@@ -89,6 +89,24 @@ pub fn boot<'a>(
     Ok(BootSpec::of_builder(golden, Some(BootSpec::of_workspace(source, Some(environment)))))
 }
 
+/// Before the source is stopped, since without its Secrets it could not be started again.
+pub fn admit(
+    cx: &Context,
+    golden: &GoldenImage,
+    name: &str,
+    wanted: &Wanted,
+) -> Result<(), Verdict> {
+    let source = source(cx, golden);
+    source_vm(name, source.as_deref(), wanted)?;
+    boot(golden, source.as_deref(), environment_of(cx, source.as_deref()).as_deref())?
+        .fingerprints(cx)
+        .map(drop)
+}
+
+pub fn environment_of(cx: &Context, source: Option<&Workspace>) -> Option<Arc<Environment>> {
+    cx.environments.get(source?.ns(), &source?.spec.environment_ref.name)
+}
+
 /// The source's VM, or why it cannot be promoted.
 pub fn source_vm<'a>(
     name: &str,

@@ -140,8 +140,7 @@ impl Target {
         let (inputs, obstacle) = match &wanted.promoted_from {
             Some(source) => (
                 fingerprint(&(&wanted.recipe, golden.annotation(annotations::RETRY))),
-                promotion::source_vm(source, promotion::source(cx, golden).as_deref(), &wanted)
-                    .err(),
+                promotion::admit(cx, golden, source, &wanted).err(),
             ),
             None => {
                 let config = BootSpec::of_builder(golden, None).fingerprints(cx);

@@ -32,6 +32,7 @@ scenarios! {
     light => [
         the_source_is_held_until_it_is_copied_or_the_golden_goes,
         a_source_that_cannot_be_copied_is_named,
+        a_source_that_could_not_start_again_is_not_stopped,
         promoting_takes_the_verb_connect,
     ],
     alone => [a_kill_after_any_vendor_call_of_a_promotion_converges, nothing_is_promoted_without_the_policy],
@@ -84,7 +85,8 @@ async fn is_running_again(world: &World) -> Result<()> {
 async fn a_fork_has_the_sources_files_and_nothing_of_its_user(world: &World) -> Result<()> {
     world.put_secret("mine", &[("TOKEN", "alices-own-token")]).await?;
     let script = "echo work > notes; echo alices-own-token > .env; touch local.json
-        mkdir -p ~/.ssh ~/.config/nvim; touch ~/.ssh/id ~/.bash_history ~/.bashrc ~/.config/nvim/init";
+        mkdir -p ~/.ssh ~/.config/nvim; touch ~/.ssh/id ~/.bash_history ~/.bashrc ~/.config/nvim/init
+        mkdir -p app/.git; git config --file app/.git/config remote.origin.url https://me:pw@host/app";
     let alice =
         world.source("power: OnDemand\nenvFrom: [{secretRef: {name: mine}}]", script).await?;
     let check = "checks: [{name: clean, run: 'test -s notes -a -z \"$TOKEN\"'}]";
@@ -95,7 +97,9 @@ async fn a_fork_has_the_sources_files_and_nothing_of_its_user(world: &World) -> 
 
     let bob = world.fork("bob").await?;
     let listing = "echo $(ls -A . ~ ~/.config | grep -v :)";
-    assert_eq!(world.sh("bob", listing).await?, "boots.log notes .bashrc .config nvim");
+    assert_eq!(world.sh("bob", listing).await?, "app boots.log notes .bashrc .config nvim");
+    let origin = world.sh("bob", "git config --file app/.git/config remote.origin.url").await?;
+    assert_eq!(origin, "https://host/app");
     let state = world.sh("bob", "cat /var/lib/sandyard/*").await?;
     assert!(!state.contains(&alice) && state.contains(&format!("of {bob}")), "{state}");
     let dropped = revision.provenance.take().context("no provenance")?.dropped;
@@ -348,4 +352,16 @@ async fn a_kill_after_any_vendor_call_of_a_promotion_converges(world: &World) ->
     world.fork("bob").await?;
     assert_eq!(world.sh("bob", "cat notes; test ! -e ~/.netrc").await?, "work");
     Ok(())
+}
+
+async fn a_source_that_could_not_start_again_is_not_stopped(world: &World) -> Result<()> {
+    world.image_environment("").await?;
+    let alice = world.ready_workspace("alice", "").await?;
+    world.workspace("alice", "envFrom: [{secretRef: {name: mine}}]").await?;
+    world.reason::<Workspace>("alice", Reason::SecretNotFound).await?;
+    world.promote("").await?;
+    let refused = world.reason::<GoldenImage>("web", Reason::SecretNotFound).await?;
+    assert_eq!((refused.revisions, world.site.vm(&alice).await?.state), (vec![], State::Running));
+    world.put_secret("mine", &[("A", "b")]).await?;
+    world.published(1).await.map(drop)
 }

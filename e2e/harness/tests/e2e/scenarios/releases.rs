@@ -208,7 +208,10 @@ spec: {{providerRef: {{name: {provider}}}, source: {{build: {{image: dev, {}}}}}
     world.apply(&in_git).await?;
     world.promote("").await?;
     world.published(1).await?;
-    rebuild(world, 2).await?;
+    // The first revision would fail this.
+    let check = "checks: [{name: later, run: test -e later}]";
+    world.sh("alice", "touch later").await?;
+    world.promote(check).await?;
     let before = revisions().await?;
     world.reason::<Workspace>("alice", Reason::Running).await?;
     let boots = world.view(&alice).await?.boots;
@@ -218,7 +221,7 @@ spec: {{providerRef: {{name: {provider}}}, source: {{build: {{image: dev, {}}}}}
     world.forget_all::<GoldenImage>().await?;
     world.site.sim().clear_calls().await?;
     world.apply(&in_git).await?;
-    world.promote("").await?;
+    world.promote(check).await?;
     world.workspace("alice", "").await?;
     world.stack.start_operator().await?;
 

@@ -94,7 +94,7 @@ fn tracking(branch: &str) -> String {
 fn make_room(git: &Git, url: &str) -> io::Result<()> {
     let origin = git.run("config", &["--file", ".git/config", "--get", "remote.origin.url"]);
     match origin {
-        Ok(origin) if bare_url(&origin) == bare_url(url) => {
+        Ok(origin) if repository(&origin) == repository(url) => {
             log::write("checkout: same origin, fetching");
             remove_stale_locks()
         }
@@ -123,6 +123,18 @@ fn bare_url(url: &str) -> &str {
     url.strip_suffix(".git").unwrap_or(url)
 }
 
+/// The host and path, which are the same over HTTPS and SSH.
+fn repository(url: &str) -> String {
+    let url = bare_url(url);
+    let place =
+        url.split_once("://").map_or_else(|| url.replacen(':', "/", 1), |it| it.1.to_owned());
+    place
+        .split_once('@')
+        .filter(|(user, _)| !user.contains('/'))
+        .map_or(&*place, |it| it.1)
+        .to_owned()
+}
+
 fn git_dir() -> PathBuf {
     Path::new(WORKSPACE_DIR).join(".git")
 }
@@ -143,5 +155,19 @@ fn remove(path: &Path) -> io::Result<()> {
         Some(metadata) if metadata.is_dir() => fs::remove_dir_all(path),
         Some(_) => fs::remove_file(path),
         None => Ok(()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::repository;
+
+    #[test]
+    fn a_repository_is_the_same_by_any_protocol() {
+        for url in ["https://me@host/team/app/", "git@host:team/app.git", "ssh://git@host/team/app"]
+        {
+            assert_eq!(repository(url), "host/team/app");
+        }
+        assert_eq!(repository("https://other/x@host/team/app"), "other/x@host/team/app");
     }
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use sandyard_protocol::launch::{STATE_DIR, WORKSPACE_DIR};
-use walkdir::WalkDir;
+use walkdir::{DirEntry, WalkDir};
 
 use super::eraser::Eraser;
 use super::{entries, git_config, is_real_folder};
@@ -25,7 +25,9 @@ const LOGS: &str = "/var/log";
 pub fn add_to(eraser: &mut Eraser) -> Result<()> {
     let workspace = Path::new(WORKSPACE_DIR);
     eraser.remove_if_on_disk(&workspace.join(".env"))?;
-    eraser.rewrite(&workspace.join(".git/config"), git_config::without_its_user)?;
+    for config in git_configs(workspace) {
+        eraser.rewrite(&config, git_config::without_its_user)?;
+    }
     // systemd makes a new id only if it finds the file empty.
     eraser.rewrite("/etc/machine-id".as_ref(), |_| String::new())?;
 
@@ -40,6 +42,16 @@ pub fn add_to(eraser: &mut Eraser) -> Result<()> {
     }
     paths.extend(log_files()?);
     paths.iter().try_for_each(|path| eraser.remove_if_on_disk(path))
+}
+
+/// Of every clone and submodule under a folder.
+fn git_configs(folder: &Path) -> impl Iterator<Item = PathBuf> {
+    let entries = WalkDir::new(folder).same_file_system(true).sort_by_file_name();
+    entries.into_iter().flatten().map(DirEntry::into_path).filter(|path| {
+        path.ends_with("config")
+            && path.iter().any(|part| part == ".git")
+            && (path.ends_with(".git/config") || path.with_file_name("objects").is_dir())
+    })
 }
 
 /// Daemons need their folders, and images link some logs to the standard output.
