@@ -30,5 +30,5 @@ async fn ssh(
     launcher: Launcher,
     upgrade: Upgrade,
 ) -> Response {
-    upgrade.serve(async move |socket| agent.ssh.serve(socket.into(), launcher).await)
+    upgrade.serve(async move |socket| agent.ssh.serve(socket.into(), launcher, agent.boot).await)
 }

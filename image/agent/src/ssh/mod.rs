@@ -14,6 +14,7 @@ use russh::{Channel, ChannelId, Pty};
 use sandyard_protocol::socket::ByteStream;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
+use crate::boot::Boot;
 use crate::commands::Launcher;
 
 #[derive(Clone)]
@@ -31,8 +32,8 @@ impl Server {
         Ok(Self(Arc::new(config)))
     }
 
-    pub async fn serve(self, stream: ByteStream, launcher: Launcher) {
-        let connection = Connection { launcher, channels: HashMap::new() };
+    pub async fn serve(self, stream: ByteStream, launcher: Launcher, boot: Arc<Boot>) {
+        let connection = Connection { launcher, boot, channels: HashMap::new() };
         if let Ok(running) = russh::server::run_stream(self.0, stream, connection).await {
             running.await.ok();
         }
@@ -42,6 +43,8 @@ impl Server {
 /// Answers requests. Acting on them is left to each channel's task, which sees them too.
 struct Connection {
     launcher: Launcher,
+    /// An editor keeps its connection for days, and each new process gets the variables of the moment.
+    boot: Arc<Boot>,
     /// A task that waits for its process or its window would not see its channel close.
     channels: HashMap<ChannelId, DropGuard>,
 }
@@ -72,7 +75,8 @@ impl Handler for Connection {
         _: &mut Session,
     ) -> Answer {
         reply.accept().await;
-        let (closed, launcher) = (self.watch(channel.id()), self.launcher.clone());
+        let (closed, mut launcher) = (self.watch(channel.id()), self.launcher.clone());
+        launcher.config = self.boot.config().unwrap_or(launcher.config);
         tokio::spawn(async move {
             closed.run_until_cancelled(session::serve(channel, launcher)).await;
             closed.cancel();
