@@ -14,6 +14,9 @@ use crate::programs::simulator;
 use crate::tenant::Tenant;
 use crate::{eventually, unique};
 
+/// By their fields in a Provider. Each has a simulator.
+pub const HOSTED_VENDORS: [&str; 5] = ["vercel", "e2b", "blaxel", "runtime", "boxcompute"];
+
 /// Saved as `echo` would save it.
 pub const KEY: &str = "simulator-key\n";
 

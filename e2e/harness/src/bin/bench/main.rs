@@ -7,6 +7,7 @@ mod floor;
 mod pipeline;
 mod rig;
 mod scale;
+mod vendors;
 
 use anyhow::Result;
 use clap::{Parser, ValueEnum};
@@ -42,6 +43,8 @@ enum Name {
     Release,
     /// A brokered key's way to 1,000 running workspaces, beside the vendor's rate limit
     Rotation,
+    /// Calls to each hosted vendor, and latency beside a dead one
+    Vendors,
     /// Commands, beside Docker's own exec on the same container
     Exec,
     /// Copying files, beside `docker cp`
@@ -70,6 +73,11 @@ impl Row {
             target: format!("at most {limit}"),
             met: ours <= limit,
         }
+    }
+
+    /// One that has no target.
+    fn figure(measure: impl Into<String>, ours: f64) -> Self {
+        Self { target: "none".into(), ..Self::at_most(measure, ours, f64::INFINITY) }
     }
 
     /// For times. Met if ours is at most `share` of theirs.
@@ -152,6 +160,7 @@ async fn measure(names: &[Name]) -> Result<Vec<Row>> {
             Name::Barrier => barrier::measure().await?,
             Name::Release => pipeline::release().await?,
             Name::Rotation => pipeline::rotation().await?,
+            Name::Vendors => vendors::measure().await?,
             Name::Exec => access::on_docker(access::exec).await?,
             Name::Copy => access::on_docker(access::copy).await?,
             Name::Preview => access::on_docker(access::preview).await?,
