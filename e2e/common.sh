@@ -9,13 +9,13 @@ agent=${SANDYARD_AGENT:-$target/agent/sandyard-agent}
 
 # Runs a command with the named programs on its PATH: provide PROGRAM... -- COMMAND
 provide() {
-    "$target/debug/provide" "$@"
+    "$target/${profile:-debug}/provide" "$@"
 }
 
-# Builds the workspace's binaries and the static agent.
+# Builds the workspace's binaries and the static agent. Arguments go to cargo.
 build() {
     echo "Building. The first time takes some minutes." >&2
-    cargo build --locked --workspace --bins
+    cargo build --locked --workspace --bins "$@"
     provide npm -- cargo build-agent
 }
 

@@ -3,12 +3,10 @@
 
 mod blaxel;
 mod boxcompute;
-#[allow(dead_code)]
 mod cloud;
 mod control;
 mod e2b;
 mod firewall;
-#[allow(dead_code)]
 mod guest;
 mod runtime;
 mod server;

@@ -1,8 +1,8 @@
 //! The same YAML at every vendor. What is peculiar to one is in a file of its own.
 
-mod e2b;
 mod blaxel;
 mod boxcompute;
+mod e2b;
 mod runtime;
 
 use std::time::Duration;
