@@ -66,7 +66,7 @@ pub(crate) struct Answer {
     pub status: StatusCode,
     pub headers: HeaderMap,
     pub body: Vec<u8>,
-    vendor: &'static str,
+    pub vendor: &'static str,
     effect: Effect,
 }
 
@@ -83,7 +83,7 @@ impl Answer {
         match self.status.as_u16() {
             401 | 403 => Error::new(ErrorKind::Unauthorized, message),
             402 => Error::new(ErrorKind::Billing, message),
-            408 | 500.. => self.effect.unanswered(message),
+            200..300 | 408 | 500.. => self.effect.unanswered(message),
             _ => Error::new(ErrorKind::Transient, message),
         }
     }

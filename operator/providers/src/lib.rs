@@ -17,6 +17,7 @@ mod lane;
 pub mod meter;
 mod network;
 pub mod outbound;
+mod refusal;
 mod runtime;
 mod tags;
 mod text;

@@ -1,5 +1,7 @@
 //! Requests to Blaxel's two planes, and the translation of its refusals.
 
+use std::borrow::Cow;
+
 use reqwest::{Method, RequestBuilder};
 use serde::Deserialize;
 use serde_json::Value;
@@ -7,7 +9,8 @@ use url::Url;
 
 use crate::http::{Answer, Api, Call, Pace};
 use crate::lane::Effect;
-use crate::{Connection, Error, ErrorKind, Result};
+use crate::refusal::Refusal;
+use crate::{Connection, ErrorKind, Result};
 
 const ENDPOINT: &str = "https://api.blaxel.ai";
 
@@ -58,7 +61,7 @@ impl Plane<'_> {
         path: &[&str],
         fill: impl FnOnce(RequestBuilder) -> RequestBuilder,
     ) -> Result<Answer> {
-        self.accept(intent, self.exchange(intent, path, fill).await?)
+        Fault::accept(&self.client.api, intent, self.exchange(intent, path, fill).await?)
     }
 
     pub async fn write(&self, intent: Intent, path: &[&str], body: Value) -> Result<Answer> {
@@ -68,10 +71,7 @@ impl Plane<'_> {
     /// `None` if the service itself, and not its gateway, says that there is no such thing.
     pub async fn find(&self, intent: Intent, path: &[&str]) -> Result<Option<Answer>> {
         let answer = self.exchange(intent, path, |request| request).await?;
-        if answer.status == 404 && answer.json().is_ok_and(|it: Refusal| it.means_absent()) {
-            return Ok(None);
-        }
-        self.accept(intent, answer).map(Some)
+        Fault::find(&self.client.api, intent, answer)
     }
 
     async fn exchange(
@@ -103,29 +103,11 @@ impl Plane<'_> {
             }
         }
     }
-
-    fn accept(&self, intent: Intent, answer: Answer) -> Result<Answer> {
-        if answer.status.is_success() {
-            return Ok(answer);
-        }
-        let status = answer.status.as_u16();
-        let Ok(refusal) = answer.json::<Refusal>() else {
-            let message = format!("the endpoint answered {status}, but not as Blaxel's API does");
-            return Err(answer.error(message));
-        };
-        // The text of a server's fault may say anything, and helps no user.
-        let words = if status < 500 { refusal.words() } else { "a fault of its own" };
-        let message = format!("Blaxel answered {status}: {}", self.client.api.quote(words));
-        Err(match refusal.kind(status, intent) {
-            Some(kind) => Error::new(kind, message),
-            None => answer.error(message),
-        })
-    }
 }
 
 #[derive(Deserialize)]
 #[serde(untagged)]
-enum Refusal {
+enum Fault {
     Gateway { error: Coded },
     Create(Coded),
     Service { error: String },
@@ -137,12 +119,20 @@ struct Coded {
     message: String,
 }
 
-impl Refusal {
-    fn words(&self) -> &str {
-        match self {
+impl Refusal for Fault {
+    type Intent = Intent;
+
+    fn parse(answer: &Answer) -> Option<Self> {
+        answer.json().ok()
+    }
+
+    fn words(&self, status: u16, _: Intent) -> Cow<'_, str> {
+        Cow::Borrowed(match self {
+            // The text of a server's fault may say anything, and helps no user.
+            _ if status >= 500 => "a fault of its own",
             Self::Gateway { error } | Self::Create(error) => &error.message,
             Self::Service { error } => error,
-        }
+        })
     }
 
     /// The gateway also says 404 of a sandbox that it cannot reach just now.
@@ -150,7 +140,6 @@ impl Refusal {
         matches!(self, Self::Service { error } if !error.to_lowercase().starts_with("workspace"))
     }
 
-    /// `None` where the status says it all.
     fn kind(&self, status: u16, intent: Intent) -> Option<ErrorKind> {
         let code = match self {
             Self::Gateway { error } | Self::Create(error) => &error.code,
@@ -191,7 +180,7 @@ mod tests {
             (gateway("WORKSPACE_NOT_FOUND"), false, Some(Unauthorized)),
             (gateway("ROUTE_NOT_FOUND"), false, None),
         ] {
-            let refusal = Refusal::deserialize(&body).unwrap();
+            let refusal = Fault::deserialize(&body).unwrap();
             assert_eq!((refusal.means_absent(), refusal.kind(404, Fork)), (absent, on_fork));
         }
     }
@@ -202,7 +191,7 @@ mod tests {
             json!({"code": "SANDBOX_ALREADY_EXISTS", "message": "taken"}),
             json!({"code": 409, "error": "taken", "reason": "CREATION_IN_PROGRESS"}),
         ] {
-            assert_eq!(Refusal::deserialize(&body).unwrap().kind(409, Create), Some(NameTaken));
+            assert_eq!(Fault::deserialize(&body).unwrap().kind(409, Create), Some(NameTaken));
         }
     }
 }

@@ -1,12 +1,15 @@
 //! Requests to BoxCompute, and the translation of its refusals.
 
+use std::borrow::Cow;
+
 use reqwest::header::RETRY_AFTER;
 use reqwest::{Method, RequestBuilder};
 use serde::Deserialize;
 
 use crate::http::{Answer, Api, Call, Pace};
 use crate::lane::Effect;
-use crate::{Connection, Error, ErrorKind, Result};
+use crate::refusal::Refusal;
+use crate::{Connection, ErrorKind, Result};
 
 pub const VENDOR: &str = "BoxCompute";
 const ENDPOINT: &str = "https://api.boxcompute.ai";
@@ -35,12 +38,31 @@ impl Client {
         let api = Api::new(VENDOR, ENDPOINT, connection)?.reading_up_to(MAX_ANSWER_BYTES);
         Ok(Self(api.slowing_down_if(|answer| {
             answer.headers.contains_key(RETRY_AFTER)
-                || !answer.json().is_ok_and(|refusal: Refusal| refusal.names_a_quota())
+                || !answer.json().is_ok_and(|refusal: Fault| refusal.names_a_quota())
         })))
     }
 
     /// A successful answer, or the error that any other means.
     pub async fn send(
+        &self,
+        intent: Intent,
+        route: &[&str],
+        fill: impl FnOnce(RequestBuilder) -> RequestBuilder,
+    ) -> Result<Answer> {
+        Fault::accept(&self.0, intent, self.exchange(intent, route, fill).await?)
+    }
+
+    /// Like [`send`](Self::send), but `None` if BoxCompute itself says that there is no such thing.
+    pub async fn find(
+        &self,
+        intent: Intent,
+        route: &[&str],
+        fill: impl FnOnce(RequestBuilder) -> RequestBuilder,
+    ) -> Result<Option<Answer>> {
+        Fault::find(&self.0, intent, self.exchange(intent, route, fill).await?)
+    }
+
+    async fn exchange(
         &self,
         intent: Intent,
         route: &[&str],
@@ -54,64 +76,46 @@ impl Client {
             Intent::Delete => (Method::DELETE, Pace::Slow, Effect::Write),
         };
         let path = &[&["api", "v2"], route].concat();
-        let answer = self.0.send(Call { method, path, pace, effect }, fill).await?;
-        if answer.status.is_success() { Ok(answer) } else { Err(self.translate(intent, &answer)) }
+        self.0.send(Call { method, path, pace, effect }, fill).await
     }
-
-    /// Like [`send`](Self::send), but `None` if BoxCompute itself says that there is no such thing.
-    pub async fn find(
-        &self,
-        intent: Intent,
-        route: &[&str],
-        fill: impl FnOnce(RequestBuilder) -> RequestBuilder,
-    ) -> Result<Option<Answer>> {
-        match self.send(intent, route, fill).await {
-            Err(error) if error == absent() => Ok(None),
-            answer => answer.map(Some),
-        }
-    }
-
-    fn translate(&self, intent: Intent, answer: &Answer) -> Error {
-        let status = answer.status.as_u16();
-        let Ok(refusal) = answer.json::<Refusal>() else {
-            return answer
-                .error(format!("the endpoint answered {status}, but not as {VENDOR} does"));
-        };
-        if (status, &*refusal.code) == (404, "NOT_FOUND") && !matches!(intent, Intent::List) {
-            return absent();
-        }
-        // The text of a server's fault may say anything, and helps no user.
-        let words = if status < 500 { &refusal.error } else { &refusal.code };
-        let message = format!("{VENDOR} answered {status}: {}", self.0.quote(words));
-        match refusal.kind(status, intent) {
-            Some(kind) => Error::new(kind, message),
-            None => answer.error(message),
-        }
-    }
-}
-
-fn absent() -> Error {
-    Error::new(ErrorKind::StateChanged, format!("{VENDOR} answered 404: not found"))
 }
 
 #[derive(Deserialize)]
-struct Refusal {
+struct Fault {
     code: String,
     #[serde(default)]
     error: String,
 }
 
-impl Refusal {
+impl Fault {
     /// A full account is answered 429 too, and is not known to have a code of its own.
     fn names_a_quota(&self) -> bool {
         let words = self.error.to_lowercase();
         let says = |any: &[&str]| any.iter().any(|word| words.contains(word));
         says(&["quota", "storage", "sandbox", "vm"]) && !says(&["rate limit", "requests"])
     }
+}
 
-    /// `None` where the status says it all.
+impl Refusal for Fault {
+    type Intent = Intent;
+
+    fn parse(answer: &Answer) -> Option<Self> {
+        answer.json().ok()
+    }
+
+    /// The text of a server's fault may say anything, and helps no user.
+    fn words(&self, status: u16, _: Intent) -> Cow<'_, str> {
+        Cow::Borrowed(if status < 500 { &self.error } else { &self.code })
+    }
+
+    fn means_absent(&self) -> bool {
+        self.code == "NOT_FOUND"
+    }
+
     fn kind(&self, status: u16, intent: Intent) -> Option<ErrorKind> {
         Some(match (status, &*self.code, intent) {
+            (404, _, Intent::List) => return None,
+            (404, ..) if self.means_absent() => ErrorKind::StateChanged,
             (_, "SANDBOX_STOPPED", _) => ErrorKind::StateChanged,
             (_, "BILLING_ACCOUNT_FROZEN", _) => ErrorKind::Billing,
             (429, ..) | (_, "WORKSPACE_QUOTA_EXCEEDED", _) => ErrorKind::Quota,
@@ -143,7 +147,7 @@ mod tests {
             (Create, 403, "BILLING_ACCOUNT_FROZEN", Some(Billing)),
             (Create, 403, "INSUFFICIENT_SCOPE", None),
         ] {
-            let refusal = Refusal { code: code.into(), error: String::new() };
+            let refusal = Fault { code: code.into(), error: String::new() };
             assert_eq!(refusal.kind(status, intent), kind, "{intent:?} {status} {code}");
         }
     }
@@ -156,7 +160,7 @@ mod tests {
             ("Too many requests for this Sandbox", false),
             ("", false),
         ] {
-            let refusal = Refusal { code: "RATE_LIMITED".into(), error: words.into() };
+            let refusal = Fault { code: "RATE_LIMITED".into(), error: words.into() };
             assert_eq!(refusal.names_a_quota(), is_quota, "{words}");
         }
     }

@@ -1,5 +1,7 @@
 //! Requests to E2B's control plane, and the translation of its refusals.
 
+use std::borrow::Cow;
+
 use reqwest::Method;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -7,6 +9,7 @@ use serde_json::Value;
 
 use crate::http::{Answer, Api, Call, Pace};
 use crate::lane::Effect;
+use crate::refusal::Refusal;
 use crate::{Connection, Error, ErrorKind, Result};
 
 /// What a request is for. That decides how it queues, and what the same refusal means.
@@ -47,7 +50,7 @@ impl Client {
         let api = Api::new("E2B", usual_endpoint, connection)?.with_key_in("x-api-key");
         // Neither a full plan nor one crowded sandbox is a reason to hold back the account.
         let is_about_rate = |answer: &Answer| {
-            !Refusal::parse(answer).is_some_and(|it| it.is_about_quota() || it.is_the_edges())
+            !Fault::parse(answer).is_some_and(|it| it.is_about_quota() || it.is_the_edges())
         };
         Ok(Self { api: api.slowing_down_if(is_about_rate) })
     }
@@ -61,10 +64,7 @@ impl Client {
     /// `None` if E2B itself says that there is no such thing.
     pub async fn find(&self, intent: Intent, path: &[&str]) -> Result<Option<Answer>> {
         let answer = self.api.send(intent.call(path), |request| request).await?;
-        if answer.status == 404 && Refusal::parse(&answer).is_some_and(|it| it.means_absent()) {
-            return Ok(None);
-        }
-        self.accept(intent, answer).map(Some)
+        Fault::find(&self.api, intent, answer)
     }
 
     /// The items, and the cursor for the next page.
@@ -82,19 +82,7 @@ impl Client {
     }
 
     pub fn accept(&self, intent: Intent, answer: Answer) -> Result<Answer> {
-        if answer.status.is_success() {
-            return Ok(answer);
-        }
-        let status = answer.status.as_u16();
-        let Some(refusal) = Refusal::parse(&answer) else {
-            let message = format!("the endpoint answered {status}, but not as E2B's API does");
-            return Err(answer.error(message));
-        };
-        let message = format!("E2B answered {status}: {}", self.api.quote(&refusal.message));
-        Err(match refusal.kind(status, intent) {
-            Some(kind) => Error::new(kind, message),
-            None => answer.error(message),
-        })
+        Fault::accept(&self.api, intent, answer)
     }
 }
 
@@ -110,23 +98,14 @@ pub fn turn_page(cursor: &mut Option<String>, next: Option<String>) -> Result<bo
 /// Only its words tell one refusal from another of the same status.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Refusal {
+struct Fault {
     message: String,
     sandbox_id: Option<String>,
 }
 
-impl Refusal {
-    fn parse(answer: &Answer) -> Option<Self> {
-        answer.json().ok()
-    }
-
+impl Fault {
     fn says(&self, words: &str) -> bool {
         self.message.to_lowercase().contains(words)
-    }
-
-    /// A wrong path is a 404 too, and says nothing of the sandbox.
-    fn means_absent(&self) -> bool {
-        self.says("sandbox") || self.says("template")
     }
 
     fn is_about_quota(&self) -> bool {
@@ -137,8 +116,24 @@ impl Refusal {
     fn is_the_edges(&self) -> bool {
         self.sandbox_id.is_some()
     }
+}
 
-    /// `None` where the status says it all.
+impl Refusal for Fault {
+    type Intent = Intent;
+
+    fn parse(answer: &Answer) -> Option<Self> {
+        answer.json().ok()
+    }
+
+    fn words(&self, _: u16, _: Intent) -> Cow<'_, str> {
+        self.message.as_str().into()
+    }
+
+    /// A wrong path is a 404 too, and says nothing of the sandbox.
+    fn means_absent(&self) -> bool {
+        self.says("sandbox") || self.says("template")
+    }
+
     fn kind(&self, status: u16, intent: Intent) -> Option<ErrorKind> {
         use Intent::*;
         Some(match (status, intent) {
@@ -179,7 +174,7 @@ mod tests {
             (Replace, 400, "Network transform rules are not available", Some(Unsupported)),
             (Await, 502, "Bad Gateway", None),
         ] {
-            let refusal = Refusal { message: message.into(), sandbox_id: None };
+            let refusal = Fault { message: message.into(), sandbox_id: None };
             assert_eq!(refusal.kind(status, intent), kind, "{intent:?} {status} {message}");
         }
     }

@@ -1,5 +1,7 @@
 //! Requests to Runtime Cloud, and the translation of its refusals.
 
+use std::borrow::Cow;
+
 use reqwest::{Method, RequestBuilder};
 use secrecy::ExposeSecret;
 use serde::Deserialize;
@@ -7,6 +9,7 @@ use serde::de::IgnoredAny;
 
 use crate::http::{Answer, Api, Call, Pace};
 use crate::lane::Effect;
+use crate::refusal::Refusal;
 use crate::{Connection, Error, ErrorKind, Result};
 
 const ENDPOINT: &str = "https://api.withruntime.com";
@@ -79,7 +82,7 @@ impl Client {
         path: &[&str],
         fill: impl FnOnce(RequestBuilder) -> RequestBuilder,
     ) -> Result<Answer> {
-        self.accept(intent, self.exchange(intent, path, fill).await?)
+        Fault::accept(&self.0, intent, self.exchange(intent, path, fill).await?)
     }
 
     /// Sends one of a sandbox's actions, which follow its name after a colon.
@@ -95,11 +98,7 @@ impl Client {
 
     /// Like [`send`](Self::send), but `None` if the vendor itself says that there is no such thing.
     pub async fn find(&self, intent: Intent, path: &[&str]) -> Result<Option<Answer>> {
-        let answer = self.exchange(intent, path, |request| request).await?;
-        if answer.status == 404 && Refusal::parse(&answer).is_some_and(|it| it.means_absent()) {
-            return Ok(None);
-        }
-        self.accept(intent, answer).map(Some)
+        Fault::find(&self.0, intent, self.exchange(intent, path, |request| request).await?)
     }
 
     async fn exchange(
@@ -112,40 +111,10 @@ impl Client {
         let fill = |request: RequestBuilder| fill(request.header("runtime-version", VERSION));
         self.0.send(intent.call(&path), fill).await
     }
-
-    /// A slow call sends its status ahead of its outcome, so a 2xx can hold an error too.
-    fn accept(&self, intent: Intent, answer: Answer) -> Result<Answer> {
-        let status = answer.status.as_u16();
-        let refusal = match Refusal::parse(&answer) {
-            Some(refusal) => refusal,
-            // A command's stream may be cut, but anything else is whole JSON, and no gateway's page.
-            None if answer.status.is_success() => {
-                if !matches!(intent, Intent::Exec) {
-                    answer.json::<IgnoredAny>()?;
-                }
-                return Ok(answer);
-            }
-            None => {
-                let message = format!("the endpoint answered {status}, but not as the API does");
-                return Err(answer.error(message));
-            }
-        };
-        // The text of a server's fault helps no user, and that about a secret may repeat it.
-        let words = match (status, intent) {
-            (500.., _) | (_, Intent::SetSecret) => refusal.case(),
-            _ => &refusal.message,
-        };
-        let message = format!("Runtime Cloud answered {status}: {}", self.0.quote(words));
-        Err(match refusal.kind(intent) {
-            Some(kind) => Error::new(kind, message),
-            None if answer.status.is_success() => intent.call(&[]).effect.unanswered(message),
-            None => answer.error(message),
-        })
-    }
 }
 
 #[derive(Deserialize)]
-struct Refusal {
+struct Fault {
     code: String,
     #[serde(default)]
     message: String,
@@ -160,18 +129,42 @@ struct Details {
     reason: Option<String>,
 }
 
-impl Refusal {
+impl Fault {
+    /// The schema puts the exact case under a coarse code, and the guides give it as the code.
+    fn case(&self) -> &str {
+        self.details.as_ref().and_then(|details| details.reason.as_ref()).unwrap_or(&self.code)
+    }
+}
+
+impl Refusal for Fault {
+    type Intent = Intent;
+
     fn parse(answer: &Answer) -> Option<Self> {
         #[derive(Deserialize)]
         struct Body {
-            error: Refusal,
+            error: Fault,
         }
         answer.json().ok().map(|body: Body| body.error)
     }
 
-    /// The schema puts the exact case under a coarse code, and the guides give it as the code.
-    fn case(&self) -> &str {
-        self.details.as_ref().and_then(|details| details.reason.as_ref()).unwrap_or(&self.code)
+    /// The text of a server's fault helps no user, and that about a secret may repeat it.
+    fn words(&self, status: u16, intent: Intent) -> Cow<'_, str> {
+        match (status, intent) {
+            (500.., _) | (_, Intent::SetSecret) => self.case().into(),
+            _ => self.message.as_str().into(),
+        }
+    }
+
+    /// A slow call sends its status ahead of its outcome, so a 2xx can hold an error too.
+    fn accept(api: &Api, intent: Intent, answer: Answer) -> Result<Answer> {
+        if !answer.status.is_success() || Self::parse(&answer).is_some() {
+            return Err(Self::error(api, intent, &answer));
+        }
+        // A command's stream may be cut, but anything else is whole JSON, and no gateway's page.
+        if !matches!(intent, Intent::Exec) {
+            answer.json::<IgnoredAny>()?;
+        }
+        Ok(answer)
     }
 
     /// An unknown route has the same code as a missing sandbox.
@@ -179,8 +172,7 @@ impl Refusal {
         matches!(self.case(), "not_found" | "image_not_found")
     }
 
-    /// `None` where the status says it all.
-    fn kind(&self, intent: Intent) -> Option<ErrorKind> {
+    fn kind(&self, _: u16, intent: Intent) -> Option<ErrorKind> {
         use Intent::{Create, Fork, Resume};
         Some(match (&*self.code, self.case(), intent) {
             _ if self.means_absent() => intent.when_absent(),
@@ -225,8 +217,8 @@ mod tests {
         ] {
             let details = Some(Details { reason: reason.map(Into::into) });
             let (code, message) = (code.into(), String::new());
-            let refusal = Refusal { code, message, retryable: false, details };
-            assert_eq!(refusal.kind(intent), kind, "{intent:?} {}", refusal.case());
+            let refusal = Fault { code, message, retryable: false, details };
+            assert_eq!(refusal.kind(400, intent), kind, "{intent:?} {}", refusal.case());
         }
     }
 }

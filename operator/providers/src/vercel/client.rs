@@ -1,11 +1,14 @@
 //! Requests to Vercel, and the translation of its refusals.
 
+use std::borrow::Cow;
+
 use reqwest::{Method, RequestBuilder};
 use serde::Deserialize;
 
 use crate::http::{Answer, Api, Call, Pace};
 use crate::lane::Effect;
-use crate::{Connection, Error, ErrorKind, Result};
+use crate::refusal::Refusal;
+use crate::{Connection, ErrorKind, Result};
 
 const ENDPOINT: &str = "https://api.vercel.com";
 
@@ -68,7 +71,7 @@ impl Client {
         path: &[&str],
         fill: impl FnOnce(RequestBuilder) -> RequestBuilder,
     ) -> Result<Answer> {
-        self.accept(intent, self.exchange(intent, path, fill).await?)
+        Fault::accept(&self.api, intent, self.exchange(intent, path, fill).await?)
     }
 
     /// Like [`send`](Self::send), but `None` if Vercel itself says that there is no such thing.
@@ -78,11 +81,7 @@ impl Client {
         path: &[&str],
         fill: impl FnOnce(RequestBuilder) -> RequestBuilder,
     ) -> Result<Option<Answer>> {
-        let answer = self.exchange(intent, path, fill).await?;
-        if answer.status == 404 && Refusal::parse(&answer).is_some_and(|it| it.means_absent()) {
-            return Ok(None);
-        }
-        self.accept(intent, answer).map(Some)
+        Fault::find(&self.api, intent, self.exchange(intent, path, fill).await?)
     }
 
     async fn exchange(
@@ -94,43 +93,37 @@ impl Client {
         let fill = |request: RequestBuilder| fill(request.query(&[("teamId", &self.team)]));
         self.api.send(intent.call(path), fill).await
     }
-
-    fn accept(&self, intent: Intent, answer: Answer) -> Result<Answer> {
-        if answer.status.is_success() {
-            return Ok(answer);
-        }
-        let status = answer.status.as_u16();
-        let Some(refusal) = Refusal::parse(&answer) else {
-            let message = format!("the endpoint answered {status}, but not as Vercel's API does");
-            return Err(answer.error(message));
-        };
-        // The text of a server's fault may say anything, and helps no user.
-        let words = if status < 500 { &refusal.message } else { &refusal.code };
-        let mut message = format!("Vercel answered {status}: {}", self.api.quote(words));
-        if status == 400 && words.to_lowercase().contains("timeout") {
-            message += " (set sessionLimit to the longest session that the plan allows)";
-        }
-        Err(match refusal.kind(status, intent) {
-            Some(kind) => Error::new(kind, message),
-            None => answer.error(message),
-        })
-    }
 }
 
 #[derive(Deserialize)]
-struct Refusal {
+struct Fault {
     code: String,
     #[serde(default)]
     message: String,
 }
 
-impl Refusal {
+impl Refusal for Fault {
+    type Intent = Intent;
+
     fn parse(answer: &Answer) -> Option<Self> {
         #[derive(Deserialize)]
         struct Body {
-            error: Refusal,
+            error: Fault,
         }
         answer.json().ok().map(|body: Body| body.error)
+    }
+
+    fn words(&self, status: u16, _: Intent) -> Cow<'_, str> {
+        let Self { code, message } = self;
+        match status {
+            // The text of a server's fault may say anything, and helps no user.
+            500.. => code.into(),
+            400 if message.to_lowercase().contains("timeout") => {
+                format!("{message} (set sessionLimit to the longest session that the plan allows)")
+                    .into()
+            }
+            _ => message.into(),
+        }
     }
 
     /// A wrong project or path gets the same code as a missing sandbox, and says nothing of it.
@@ -142,7 +135,6 @@ impl Refusal {
         matches!(&*self.code, "not_found" | "snapshot_not_found") && !misdirected
     }
 
-    /// `None` where the status says it all.
     fn kind(&self, status: u16, intent: Intent) -> Option<ErrorKind> {
         let says = |words| self.message.to_lowercase().contains(words);
         let no_snapshot = self.code == "snapshot_not_found" || says("no snapshot available");
@@ -191,7 +183,7 @@ mod tests {
             (Create, 400, "sandbox_timeout_invalid", "", Some(Unsupported)),
             (Read, 409, "conflict", "", None),
         ] {
-            let refusal = Refusal { code: code.into(), message: message.into() };
+            let refusal = Fault { code: code.into(), message: message.into() };
             assert_eq!(refusal.kind(status, intent), kind, "{intent:?} {status} {code}");
         }
     }
