@@ -2,10 +2,14 @@
 
 use std::fs;
 use std::net::{Ipv4Addr, SocketAddrV4, TcpListener};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
+use std::sync::LazyLock;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::runtime::conditions::is_crd_established;
@@ -248,11 +252,13 @@ fn kubeconfig(address: SocketAddrV4, certificate: &Path, token: &str) -> String 
     config.to_string()
 }
 
+/// From below the range that the kernel hands out, so that nothing takes one before its server is up.
 pub(crate) fn free_ports<const N: usize>() -> Result<[u16; N]> {
-    // All are held at once, so that no two are the same.
-    let held: Vec<_> =
-        (0..N).map(|_| TcpListener::bind((Ipv4Addr::LOCALHOST, 0))).collect::<Result<_, _>>()?;
-    let ports: Vec<_> =
-        held.iter().map(|listener| Ok(listener.local_addr()?.port())).collect::<Result<_>>()?;
-    Ok(ports.try_into().expect("there are N"))
+    const RANGE: Range<u32> = 12_000..32_000;
+    static NEXT: LazyLock<AtomicU32> = LazyLock::new(|| (std::process::id() % 199 * 100).into());
+    let candidates =
+        RANGE.map(|_| (RANGE.start + NEXT.fetch_add(1, Relaxed) % RANGE.len() as u32) as u16);
+    let is_free = |port: &u16| TcpListener::bind((Ipv4Addr::LOCALHOST, *port)).is_ok();
+    let ports: Vec<_> = candidates.filter(is_free).take(N).collect();
+    ports.try_into().ok().context("no port is free")
 }

@@ -1,5 +1,5 @@
 //! What a scenario runs in: a namespace, a vendor account and a git repository of its own, on a
-//! control plane and an operator that all scenarios share.
+//! control plane and an operator that most scenarios share.
 
 use std::ops::Deref;
 use std::sync::{Arc, Weak};
@@ -14,18 +14,23 @@ use sandyard_e2e::tenant::Tenant;
 use sandyard_e2e::{eventually, with_cleanup};
 use sandyard_git_server::GitServer;
 use sandyard_sim::{Op, VmView};
-use tokio::sync::{Mutex, RwLock};
+use tokio::sync::Mutex;
 
 const OPERATOR_ARGS: [&str; 4] = ["--inventory-interval", "1s", "--snapshot-timeout", "20s"];
 
 pub struct Stack {
     operator: Mutex<Option<Operator>>,
     pub cluster: Cluster,
-    /// Written by a scenario that needs the operator to itself.
-    operator_users: RwLock<()>,
 }
 
 impl Stack {
+    async fn start() -> Result<Arc<Self>> {
+        let cluster = Cluster::start(Storage::Scratch).await?;
+        let stack = Self { operator: Mutex::default(), cluster };
+        stack.start_operator().await?;
+        Ok(Arc::new(stack))
+    }
+
     /// It lasts for as long as any scenario holds it.
     async fn shared() -> Result<Arc<Self>> {
         static SHARED: Mutex<Weak<Stack>> = Mutex::const_new(Weak::new());
@@ -33,12 +38,7 @@ impl Stack {
         if let Some(stack) = shared.upgrade() {
             return Ok(stack);
         }
-        let cluster = Cluster::start(Storage::Scratch).await?;
-        let stack = Arc::new(Self {
-            operator: Mutex::default(),
-            cluster,
-            operator_users: RwLock::default(),
-        });
+        let stack = Self::start().await?;
         *shared = Arc::downgrade(&stack);
         Ok(stack)
     }
@@ -102,19 +102,13 @@ impl Setting {
         Self { user: Some("dev"), ..Self::docker() }
     }
 
-    /// On the simulator, with no other scenario running.
+    /// On the simulator, with a control plane and an operator of its own.
     pub fn alone() -> Self {
         Self { alone: true, ..Self::vercel() }
     }
 
     pub async fn run(self, scenario: impl AsyncFnOnce(&World) -> Result<()>) -> Result<()> {
-        let stack = Stack::shared().await?;
-        let _turn = match self.alone {
-            true => (Some(stack.operator_users.write().await), None),
-            false => (None, Some(stack.operator_users.read().await)),
-        };
-        stack.start_operator().await?;
-
+        let stack = if self.alone { Stack::start().await? } else { Stack::shared().await? };
         let git = GitServer::start(None)?;
         git.commit("main", &[("README", "main\n"), (".gitignore", "deps\n*.log\n")])?;
         git.commit("feature", &[("README", "feature\n")])?;
