@@ -16,6 +16,8 @@ pub struct Capabilities {
     pub stable_url: bool,
     /// Every port asked for is published, so a browser can reach previews.
     pub previews: bool,
+    /// The vendor's own daemons listen there and can run anything, so no preview may lead to one.
+    pub reserved_ports: &'static [u16],
     /// A VM has no address but the one that [`open_route`](crate::Provider::open_route) gives it.
     pub expiring_url: bool,
     /// A VM can be asked for in a region.
@@ -54,6 +56,12 @@ impl Capabilities {
             .into_iter()
             .find(|sleep| self.admit_sleep(*sleep).is_ok())
             .unwrap_or_default()
+    }
+
+    pub fn admit_ports(&self, ports: impl IntoIterator<Item = u16>) -> Result<()> {
+        ports.into_iter().find(|port| self.reserved_ports.contains(port)).map_or(Ok(()), |port| {
+            Err(Error::new(ErrorKind::Unsupported, format!("it keeps port {port} for itself")))
+        })
     }
 
     pub fn admit_sleep(&self, sleep: Sleep) -> Result<()> {

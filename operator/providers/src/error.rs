@@ -13,6 +13,12 @@ pub struct Error {
 }
 
 impl Error {
+    /// For a snapshot of ours that is asked for as an image, where the vendor would allow that.
+    pub(crate) fn not_an_image(reference: &str) -> Self {
+        let message = format!("{reference} holds a golden's disk, which can only be forked");
+        Self::new(ErrorKind::Unsupported, message)
+    }
+
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
         Self { kind, message: message.into() }
     }

@@ -23,6 +23,8 @@ is_doomed() {
     until is_spared "$parent"; do
         # shellcheck disable=SC3067 # dash and BusyBox have -O.
         [ -O "/proc/$parent" ] && return
+        # The agent of a promotion runs as root.
+        grep -qs '^/var/tmp/sandyard-agent-' "/proc/$parent/cmdline" && return
         look_up "$parent" || return
     done
     return 1

@@ -76,6 +76,9 @@ pub fn blueprint(
         );
         return Err(Verdict::new(Reason::Unsupported, message));
     }
+    let ports = spec.services.iter().filter_map(|service| service.port);
+    let admitted = account.vendor.capabilities().admit_ports(ports);
+    admitted.map_err(|refusal| machine::vendor_trouble(&account.provider, &refusal))?;
     let (source, revision) = match spec.golden() {
         Some(reference) => fork(cx, environment.ns(), reference, account, region)
             .map(|(source, number)| (source, Some(number)))?,

@@ -92,6 +92,7 @@ struct Contents {
     list_number: u32,
     /// While a list runs, the VMs that passes have seen since it began. Its news of them is older.
     seen_meanwhile: Option<HashSet<String>>,
+    spared: HashSet<String>,
     complete: bool,
     trouble: Option<Error>,
 }
@@ -131,6 +132,15 @@ impl Inventory {
             Some(entry) => drop(contents.put(owner, entry)),
             None => contents.remove(owner, id),
         }
+    }
+
+    /// Remembers a twin that stays, since looking into it again and again would keep it awake.
+    pub fn spare(&self, id: String) {
+        self.0.lock().spared.insert(id);
+    }
+
+    pub fn is_spared(&self, id: &str) -> bool {
+        self.0.lock().spared.contains(id)
     }
 
     fn begin_list(&self) {

@@ -53,6 +53,7 @@ pub struct Seen {
     pub provenance_read: bool,
     pub snapshot: Look<Snapshot>,
     pub renewal_tried: bool,
+    pub lease_is_capped: bool,
     pub delete_sent: bool,
 }
 
@@ -114,7 +115,10 @@ pub enum Effect {
 
 pub fn decide(goal: &Goal, record: &VmRecord, seen: &Seen, now: Timestamp) -> Step {
     match (&seen.vm, &seen.listed) {
-        _ if seen.twin.is_some() && goal.aim != Aim::Watch => Step::Act(Effect::DeleteTwin),
+        // A deletion finds twins by their name, and asks nothing of them.
+        _ if seen.twin.is_some() && !matches!(goal.aim, Aim::Watch | Aim::Gone) => {
+            Step::Act(Effect::DeleteTwin)
+        }
         (Look::Found(vm), _) => with_vm(goal, record, seen, vm, now),
         (Look::NotYet, Some(listed)) if is_at_rest(goal, record, listed, now) => {
             settle(goal, record, listed.lease_ends, now)

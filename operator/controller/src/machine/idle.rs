@@ -15,6 +15,9 @@ const MARGIN: Duration = Duration::from_hours(1);
 /// That of an idle one is left until this, since the VM may go to sleep first.
 const IDLE_MARGIN: Duration = Duration::from_mins(10);
 
+/// A lease that cannot be renewed is not left to run out, since that may lose the latest writes.
+const LAST_CALL: Duration = Duration::from_mins(1);
+
 /// A VM that is served only while it is wanted.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct OnDemand {
@@ -93,7 +96,8 @@ pub fn step(
         (Some(_), Look::Absent, _) => !record.booted,
         (_, _, idle) => idle.is_some_and(|idle| !idle.is_zero()),
     };
-    if idle && is_sleepy(goal, record, now) {
+    let runs_out = seen.lease_is_capped && ends_within(LAST_CALL, lease_ends, now);
+    if runs_out || (idle && is_sleepy(goal, record, now)) {
         return Some(fall_asleep(goal, record));
     }
     let renew = ends_within(margin(goal, idle), lease_ends, now) && !seen.renewal_tried;
@@ -107,10 +111,11 @@ pub fn next_look(
     lease_ends: Option<Timestamp>,
     now: Timestamp,
 ) -> Option<Timestamp> {
-    // Past both margins the plan allows no more, so what is left is to see the boot end.
+    // Past all margins the plan allows no more, so what is left is to see the boot end.
     let for_the_lease = lease_ends.map(|end| {
-        let marks = [false, true].map(|idle| end - margin(goal, idle)).into_iter();
-        marks.filter(|mark| *mark >= now).min().unwrap_or(end.max(now)) + Duration::from_secs(1)
+        let marks = [margin(goal, false), margin(goal, true), LAST_CALL].map(|it| end - it);
+        marks.into_iter().filter(|mark| *mark >= now).min().unwrap_or(end.max(now))
+            + Duration::from_secs(1)
     });
     let for_sleep =
         sleeps_at(goal.on_demand, record).map(|time| time.max(now + Duration::from_secs(1)));

@@ -214,12 +214,14 @@ fn a_lease_is_renewed_in_its_last_hour_and_only_while_the_vm_is_to_run() {
         Goal { config: Err(Verdict::new(Reason::SecretNotFound, "")), ..goal(Aim::Serve) };
     assert_eq!(decide(&no_secret, &served(), &found(leased(59)), NOW), Step::Act(Effect::Renew));
 
-    let capped = Seen { renewal_tried: true, ..found(leased(5)) };
-    let at_its_end = Some(NOW + Duration::from_secs(5 * 60 + 1));
+    let capped =
+        |minutes| Seen { renewal_tried: true, lease_is_capped: true, ..found(leased(minutes)) };
+    let in_its_last_minute = Some(NOW + Duration::from_secs(4 * 60 + 1));
     assert_eq!(
-        step(Aim::Serve, &served(), &capped),
-        Step::End(Outcome::Settled { until: at_its_end })
+        step(Aim::Serve, &served(), &capped(5)),
+        Step::End(Outcome::Settled { until: in_its_last_minute })
     );
+    assert_eq!(step(Aim::Serve, &served(), &capped(0)), Step::Act(Effect::Stop));
 }
 
 fn on_demand(demand: Demand, record: &VmRecord, seen: &Seen) -> Step {
@@ -326,7 +328,10 @@ fn a_trial_needs_its_gate_shut() {
     };
     assert_eq!(with_gate(None), Step::Read(Read::Gate));
     assert_eq!(failure(with_gate(Some(false))), Reason::CheckFailed);
-    assert_eq!(with_gate(Some(true)), settled());
+    assert_eq!(with_gate(Some(true)), Step::Read(Read::Provenance));
+    let told =
+        Seen { gate_is_shut: Some(true), provenance_read: true, ..found(vm(State::Running)) };
+    assert_eq!(step(Aim::Prove, &served(), &told), settled());
 }
 
 fn barrier() -> Barrier {

@@ -156,6 +156,9 @@ impl Refusal for Fault {
             (404, _, Intent::Act | Intent::Replace) if self.means_absent() => {
                 ErrorKind::StateChanged
             }
+            (400, ..) if self.words(status, intent).starts_with("keepAlive is not available") => {
+                ErrorKind::Billing
+            }
             (400, _, Intent::Create | Intent::Fork) => ErrorKind::Unsupported,
             _ => return None,
         })

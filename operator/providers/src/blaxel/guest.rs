@@ -64,21 +64,24 @@ impl<'a> Guest<'a> {
         if self.keeper().await?.is_some() {
             return Ok(());
         }
+        // No `restartOnFailure`: Blaxel cannot kill a process that it has restarted.
         let body = json!({
             "name": KEEPER,
             "command": "exec sleep 2147483647",
             "keepAlive": true,
             // Left out, it would be ten minutes.
             "timeout": 0,
-            // It comes back after a `killall sleep`.
-            "restartOnFailure": true,
-            "maxRestarts": -1,
         });
         self.0.write(Intent::Act, &["process"], body).await.map(drop)
     }
 
     pub async fn end_keeper(&self) -> Result<()> {
-        self.kill(self.keeper().await?).await
+        self.kill(self.keeper().await?).await?;
+        // A kill that fails is answered with 404 too.
+        match self.keeper().await? {
+            None => Ok(()),
+            Some(_) => Err(Error::new(ErrorKind::Transient, "Blaxel did not end the keeper")),
+        }
     }
 
     /// Those that Blaxel knows of, which it would start again after an archive.

@@ -14,12 +14,8 @@ use crate::{Error, ErrorKind, Launch, Network, Result, Size, Source, State, Vm};
 pub const MEBIBYTES_PER_CPU: u64 = 2048;
 const DEFAULT_MEBIBYTES: u64 = 4096;
 const DEFAULT_IMAGE: &str = "blaxel/base-image:latest";
-const RESERVED_PORTS: [u16; 3] = [80, 443, 8080];
 
 pub fn admit(launch: &Launch) -> Result<()> {
-    if let Some(port) = launch.ports.iter().find(|port| RESERVED_PORTS.contains(port)) {
-        return Err(unsupported(format!("Blaxel keeps port {port} for itself")));
-    }
     admit_network(&launch.network)?;
     mebibytes(launch.size).map(drop)
 }

@@ -20,7 +20,7 @@ use serde_json::json;
 
 use self::client::{Client, Intent};
 use self::guest::Guest;
-use self::sandbox::{LAPSED, Listing, OWN_NAME, Sandbox, Status};
+use self::sandbox::{CAPTURED, LAPSED, Listing, OWN_NAME, Sandbox, Status};
 use crate::{
     Capabilities, Command, Connection, Error, ErrorKind, Executable, Launch, Network, Output, Page,
     Provider, Result, Snapshots, State, Tags, Vm,
@@ -119,6 +119,7 @@ impl Provider for Blaxel {
             snapshots: true,
             stable_url: true,
             previews: true,
+            reserved_ports: &[80, 443, 8080],
             regions: true,
             pause: true,
             pauses_by_default: true,
@@ -129,6 +130,7 @@ impl Provider for Blaxel {
     }
 
     fn admit(&self, launch: &Launch) -> Result<()> {
+        self.capabilities().admit_ports(launch.ports.iter().copied())?;
         launch::admit(launch)
     }
 
@@ -168,7 +170,9 @@ impl Provider for Blaxel {
 
     async fn delete(&self, id: &str) -> Result<()> {
         // Its snapshots outlive it. They go first, while there is still a sandbox to find them by.
-        self.delete_snapshots(self.snapshots_of(id).await?).await?;
+        if self.sandbox(id).await?.is_none_or(|it| it.label(CAPTURED).is_some()) {
+            self.delete_snapshots(self.snapshots_of(id).await?).await?;
+        }
         self.client.control().find(Intent::Delete, &["sandboxes", id]).await.map(drop)
     }
 

@@ -17,6 +17,8 @@ pub const POWER: &str = "sandyard-power";
 /// The ports to publish, joined by dashes.
 pub const PORTS: &str = "sandyard-ports";
 /// The snapshot that it was forked from.
+/// Set before its first snapshot. An account without snapshots may refuse even to list them.
+pub const CAPTURED: &str = "sandyard-captured";
 pub const SOURCE: &str = "sandyard-source";
 /// The same as a variable, which is all that a fork can be given as it is made.
 pub const SOURCE_VARIABLE: &str = "SANDYARD_SNAPSHOT";

@@ -9,7 +9,7 @@ use serde_json::json;
 
 use super::client::Intent;
 use super::guest::Guest;
-use super::sandbox::{FAILED, Power, SOURCE, Sandbox, Status};
+use super::sandbox::{CAPTURED, FAILED, Power, SOURCE, Sandbox, Status};
 use super::{Blaxel, describe};
 use crate::{Error, ErrorKind, Result, Role, Snapshot, Snapshots, State, Vm};
 
@@ -34,6 +34,7 @@ impl Snapshots for Blaxel {
         match (sandbox.status, taken.pop().as_ref().map(|it| (&*it.status, &it.id))) {
             (Status::Failed, _) => return failure(FAILED),
             (Status::Archived, None) => {
+                sandbox.labels_mut().insert(CAPTURED.to_owned(), "true".to_owned());
                 self.mark(&mut sandbox, Power::Capturing).await?;
                 self.shift(&sandbox, "unarchive").await?;
             }

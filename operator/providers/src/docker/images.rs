@@ -24,8 +24,7 @@ impl Docker {
         let config = image.config.unwrap_or_default();
         // Judged by its labels, so that no spelling of its tag or id gets past.
         if is_snapshot(&config.labels.unwrap_or_default()) {
-            let message = format!("{reference} holds a golden's disk, which can only be forked");
-            return Err(Error::new(ErrorKind::Unsupported, message));
+            return Err(Error::not_an_image(reference));
         }
         // A volume outlives a stop, so it harms only a VM that is to be committed.
         match config.volumes.iter().flatten().min() {

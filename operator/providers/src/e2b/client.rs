@@ -131,7 +131,8 @@ impl Refusal for Fault {
 
     /// A wrong path is a 404 too, and says nothing of the sandbox.
     fn means_absent(&self) -> bool {
-        self.says("sandbox") || self.says("template")
+        let names = |thing| self.says(thing) && !self.says(&format!("/{thing}"));
+        names("sandbox") || names("template")
     }
 
     fn kind(&self, status: u16, intent: Intent) -> Option<ErrorKind> {
@@ -167,6 +168,7 @@ mod tests {
             (Create, 404, "template 'x' not found", Some(ImageNotFound)),
             (Fork, 404, "template 'x' not found", Some(SnapshotNotFound)),
             (Create, 404, "no matching operation was found", None),
+            (Extend, 404, "Route POST:/sandboxes/i1/timeout not found", None),
             (Extend, 404, "Sandbox \"i1\" doesn't exist", Some(StateChanged)),
             (Extend, 400, "Max instance length exceeded", Some(LeaseCapped)),
             (Create, 403, "team is blocked: no credit left", Some(Billing)),

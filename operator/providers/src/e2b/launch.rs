@@ -5,12 +5,18 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use super::wire::{Notes, Sandbox};
-use super::{network, ports};
+use super::{network, ports, snapshots};
 use crate::{Error, ErrorKind, Launch, Result, Sleep, Source};
 
 const USUAL_TEMPLATE: &str = "base";
 
 pub fn admit(launch: &Launch) -> Result<()> {
+    // Templates are the whole team's, so one tenant could otherwise boot another's disk.
+    if let Source::Image(Some(image)) = &launch.source
+        && image.to_lowercase().contains(snapshots::PREFIX)
+    {
+        return Err(Error::not_an_image(image));
+    }
     let refusal = if launch.region.is_some() {
         "E2B has no regions to choose from".to_owned()
     } else if launch.ports.len() > ports::MOST {

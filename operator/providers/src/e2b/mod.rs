@@ -137,6 +137,7 @@ impl Provider for E2b {
             leases: true,
             stable_url: true,
             previews: true,
+            reserved_ports: &[envd::PORT],
             egress_lists: true,
             brokering: true,
             pause: true,

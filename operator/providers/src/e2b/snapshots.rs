@@ -13,6 +13,8 @@ use super::wire::Sandbox;
 use crate::lane::after_write;
 use crate::{Error, ErrorKind, Result, Role, Snapshot, Snapshots, Vm};
 
+pub const PREFIX: &str = "sandyard_";
+
 /// Should the operator die meanwhile, the sandbox goes back to sleep after this.
 const LEASE: Duration = Duration::from_mins(15);
 
@@ -31,8 +33,8 @@ impl Template {
 
     /// The sandbox of which it was taken, if that is this installation's.
     fn source(&self, installation: &str) -> Option<&str> {
-        match self.name().split('_').collect::<Vec<_>>()[..] {
-            ["sandyard", owner, sandbox, _] if owner == installation => Some(sandbox),
+        match self.name().strip_prefix(PREFIX)?.split('_').collect::<Vec<_>>()[..] {
+            [owner, sandbox, _] if owner == installation => Some(sandbox),
             _ => None,
         }
     }
@@ -46,7 +48,7 @@ impl Snapshots for E2b {
             Some(Role::Golden) => "golden".to_owned(),
             _ => boot.to_lowercase().replace(|c: char| !c.is_ascii_alphanumeric(), ""),
         };
-        let name = format!("sandyard_{}_{}_{mark}", self.installation, vm.id);
+        let name = format!("{PREFIX}{}_{}_{mark}", self.installation, vm.id);
         let held = self.templates(&[("sandboxID", &vm.id)]).await?;
         let (mut found, older): (Vec<_>, _) = held.into_iter().partition(|it| it.name() == name);
         for template in older.iter().filter(|it| it.source(&self.installation) == Some(&vm.id)) {

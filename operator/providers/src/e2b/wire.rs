@@ -102,9 +102,11 @@ impl Sandbox {
             state,
             routes: notes.ports.into_iter().map(|port| (port, edge.url(&self.id, port))).collect(),
             lease_ends: (state == State::Running).then_some(self.end_at),
-            booted_from: notes.snapshot,
             size: self.size(),
-            image: self.alias.filter(|alias| !alias.is_empty()).or(Some(self.template)),
+            // A snapshot's template id would boot it, and does not show that it is one.
+            image: (notes.snapshot.is_none())
+                .then(|| self.alias.filter(|alias| !alias.is_empty()).unwrap_or(self.template)),
+            booted_from: notes.snapshot,
             id: self.id,
             ..Vm::default()
         }

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use async_trait::async_trait;
 use reqwest::RequestBuilder;
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::Runtime;
 use super::client::Intent;
@@ -58,6 +58,16 @@ impl Snapshots for Runtime {
 }
 
 impl Runtime {
+    /// Images are the whole account's, so one tenant could otherwise boot another's disk.
+    pub(super) async fn admit_image(&self, reference: &str) -> Result<()> {
+        let answer = self.client.find(Intent::Read, &["images", reference]).await?;
+        let image = answer.map(|answer| answer.json::<Value>()).transpose()?;
+        if image.is_some_and(|image| image["labels"].get(BOOT_LABEL).is_some()) {
+            return Err(Error::not_an_image(reference));
+        }
+        Ok(())
+    }
+
     /// The disk is synced from inside, so the sandbox has to run for a moment.
     async fn keep_disk(&self, name: &str, boot: &str) -> Result<Image> {
         let sandbox = self.read(name).await?;

@@ -36,10 +36,13 @@ impl Runtime {
         let finished = self.finish(sandbox, launch).await;
         // Waiting cures none of these, and it would run up a bill meanwhile.
         if let Err(error) = &finished
-            && let ErrorKind::Billing | ErrorKind::Unauthorized | ErrorKind::Unsupported =
+            && let ErrorKind::Billing | ErrorKind::Unauthorized | ErrorKind::Unsupported | ErrorKind::Unresumable =
                 error.kind
+            && self.remove(&launch.name).await.is_err()
+            // The key may be for sandboxes alone. Without secrets, there is nothing else to remove.
+            && launch.network.injections.is_empty()
         {
-            self.remove(&launch.name).await.ok();
+            self.client.find(Intent::Delete, &["sandboxes", &launch.name]).await.ok();
         }
         finished.map_err(after_write)
     }
@@ -47,7 +50,11 @@ impl Runtime {
     /// Makes the sandbox, or finds the one that an earlier attempt left unfinished.
     async fn begin(&self, launch: &Launch) -> Result<Sandbox> {
         let (intent, size) = match &launch.source {
-            Source::Image(_) => (Intent::Create, launch.size),
+            Source::Image(None) => (Intent::Create, launch.size),
+            Source::Image(Some(image)) => {
+                self.admit_image(image).await?;
+                (Intent::Create, launch.size)
+            }
             Source::Copy { .. } => (Intent::Fork, launch.size),
             Source::Fork { golden, .. } => (Intent::Fork, self.inherit(launch.size, golden).await?),
         };

@@ -6,11 +6,12 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use sandyard_e2e::programs::simulator;
 use sandyard_providers::ErrorKind::*;
-use sandyard_providers::{Injection, Launch, Network, Role, Size, State};
+use sandyard_providers::{Executable, Injection, Launch, Network, Role, Size, State};
 use sandyard_sim::{Effect, Fault, Op, Simulator, VmState};
 use serde_json::{Value, json};
 
 use super::account::{Account, LEASE, emptied, live, shell};
+use super::openapi::{self, Document};
 use super::{block_on, copies, eventually, failure};
 
 const MINUTE: Duration = Duration::from_mins(1);
@@ -272,6 +273,36 @@ fn short_pages_hold_every_vm_of_ours_and_none_that_merely_mentions_us() -> Resul
         let mut ours = [account.workspace().await?.id, account.workspace().await?.id];
         ours.sort();
         assert_eq!(account.list().await?.into_iter().map(|vm| vm.id).collect::<Vec<_>>(), ours);
+        Ok(())
+    })
+}
+
+#[test]
+fn a_vm_is_deleted_in_an_account_that_has_no_snapshots() -> Result<()> {
+    check(&["--light"], async |account, sim| {
+        let forbidden = Effect::Status { status: 403, retry_after: None };
+        sim.fault(Fault::always(Op::ListSnapshots, forbidden)).await?;
+        account.provider.delete(&account.workspace().await?.id).await?;
+        emptied(sim).await
+    })
+}
+
+#[test]
+#[ignore = "needs Blaxel's document in SANDYARD_VENDOR_SPECS"]
+fn every_request_to_a_sandbox_fits_the_openapi_document() -> Result<()> {
+    check(&[], async |account, sim| {
+        sim.switch(|switches| switches.record_requests = true).await?;
+        let vm = account.workspace().await?;
+        account.provider.upload(&vm, &Executable::pack("/var/tmp/a".into(), b"a")?).await?;
+        account.sh(&vm, "true").await?;
+        account.stop(&vm).await?;
+
+        // The document does not cover the control plane.
+        let (mut requests, gateway) = (openapi::requests(sim).await?, format!("/sbx/{}", vm.id));
+        requests.retain(|request| request.path.starts_with(&gateway));
+        requests.iter_mut().for_each(|request| request.path.replace_range(..gateway.len(), ""));
+        let used = Document::of("blaxel")?.check(&requests)?;
+        assert_eq!(used.len(), 7, "{used:?}");
         Ok(())
     })
 }

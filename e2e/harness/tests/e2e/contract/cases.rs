@@ -4,7 +4,9 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use sandyard_e2e::http;
-use sandyard_providers::{Command, ErrorKind, Executable, Launch, Role, Sleep, State, Tags, Vm};
+use sandyard_providers::{
+    Command, ErrorKind, Executable, Launch, Role, Sleep, Source, State, Tags, Vm,
+};
 
 use super::account::{Account, PORT, command, shell};
 use super::{eventually, failure, unique};
@@ -222,6 +224,18 @@ pub async fn forks_start_from_the_snapshot_and_share_nothing(account: &Account) 
     assert_eq!(account.sh(&first, "cat /var/tmp/file").await?, "baked\nmine");
     assert_eq!(account.snapshots().origin(&first).await?, Some(snapshot.id));
     assert_eq!(account.observe(&golden).await?.state, State::Stopped);
+    Ok(())
+}
+
+pub async fn a_snapshot_cannot_be_booted_as_an_image(account: &Account) -> Result<()> {
+    let (_, snapshot) = account.golden("true").await?;
+    let source = Source::Image(Some(snapshot.id));
+    let launch = Launch { source, ..account.launch(Role::Workspace) };
+    let refusal = failure(account.provider.create(&launch).await);
+    assert!(
+        matches!(refusal, Some(ErrorKind::Unsupported | ErrorKind::ImageNotFound)),
+        "{refusal:?}"
+    );
     Ok(())
 }
 

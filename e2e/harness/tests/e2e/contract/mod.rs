@@ -7,6 +7,7 @@ macro_rules! suite {
         suite!(
             $fixture:
             forks_start_from_the_snapshot_and_share_nothing,
+            a_snapshot_cannot_be_booted_as_an_image,
             a_deleted_golden_cannot_be_forked_but_its_forks_live_on
         );
     };

@@ -178,8 +178,10 @@ fn a_failed_call_is_made_once_and_is_never_an_absence() -> Result<()> {
             sim.fault(Fault { op: None, skip: 0, times: None, effect }).await?;
             let reads =
                 [failure(provider.observe(&vm.id).await), failure(provider.list(None).await)];
+            // With a named image, a create would begin with a read.
+            let launch = Launch { source: Source::Image(None), ..account.launch(Role::Workspace) };
             let writes = [
-                failure(provider.create(&account.launch(Role::Workspace)).await),
+                failure(provider.create(&launch).await),
                 failure(provider.set_network(&vm, &Network::default()).await),
                 failure(provider.run(&vm, &shell("true")).await),
             ];

@@ -212,7 +212,9 @@ spec: {{providerRef: {{name: {provider}}}, source: {{build: {{image: dev, {}}}}}
     let check = "checks: [{name: later, run: test -e later}]";
     world.sh("alice", "touch later").await?;
     world.promote(check).await?;
-    let before = revisions().await?;
+    let mut before = revisions().await?;
+    // Only the spec tells whose disk a promotion was, and this one is of an earlier spec.
+    before[1].2 = None;
     world.reason::<Workspace>("alice", Reason::Running).await?;
     let boots = world.view(&alice).await?.boots;
 

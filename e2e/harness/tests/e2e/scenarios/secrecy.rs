@@ -7,6 +7,7 @@ use std::process::Command;
 use anyhow::Result;
 use bollard::query_parameters::ExportImageOptions;
 use futures::TryStreamExt;
+use k8s_openapi::api::core::v1::Secret;
 use sandyard_api::{GoldenImage, Provider, Reason, Workspace};
 use sandyard_e2e::cluster::OPERATOR_NAMESPACE;
 use sandyard_git_server::GitServer;
@@ -95,6 +96,9 @@ async fn no_secret_reaches_a_snapshot_or_a_record(world: &World) -> Result<()> {
     assert_eq!((holds(&disk, WORK)?, holds(&disk, LOGIN)?), (true, false));
     assert_written_nowhere(world, MARKER).await?;
     assert_written_nowhere(world, &token).await?;
+    let operators = world.stack.cluster.tenant(OPERATOR_NAMESPACE).await?;
+    let signing_key = operators.get::<Secret>("sandyard-signing-key").await?.data.unwrap();
+    assert_written_nowhere(world, str::from_utf8(&signing_key["key"].0)?).await?;
     assert_not_in_the_cluster(world, &[MARKER, LOGIN, &token]).await
 }
 

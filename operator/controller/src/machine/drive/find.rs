@@ -1,7 +1,7 @@
 //! Tells which VM is the subject's, and clears away those that merely share its name.
 
 use sandyard_api::record::VmRecord;
-use sandyard_providers::{State, Vm};
+use sandyard_providers::{ErrorKind, State, Vm};
 
 use super::{Driver, Taken};
 use crate::inventory::{Account, Entry};
@@ -14,6 +14,7 @@ pub fn twin(account: &Account, identity: &Identity<'_>, record: &VmRecord) -> Op
         entry.id != *chosen
             && entry.state == State::Running
             && entry.name.as_deref() == Some(&identity.vm_name())
+            && !account.inventory.is_spared(&entry.id)
     };
     account.inventory.owned_by(&identity.owner()).into_iter().find(is_twin).map(|entry| entry.id)
 }
@@ -48,10 +49,16 @@ impl Driver<'_> {
         let Some(id) = self.seen.twin.take() else { return Ok(()) };
         let twin = self.check(self.account.vendor.observe(&id).await)?;
         if let Some(twin) = twin {
-            let is_spare = self.owns(&twin) && twin.state == State::Running;
-            if !is_spare
-                || self.check(self.cx.agents.runs_in(&*self.account.vendor, &twin).await)?
-            {
+            if !self.owns(&twin) || twin.state != State::Running {
+                return Ok(());
+            }
+            let was_served = match self.cx.agents.runs_in(&*self.account.vendor, &twin).await {
+                // Nothing can be run in it, so no agent was.
+                Err(error) if error.kind == ErrorKind::Unsupported => false,
+                runs => self.check(runs)?,
+            };
+            if was_served {
+                self.account.inventory.spare(id);
                 return Ok(());
             }
             self.check(self.account.vendor.delete(&id).await)?;

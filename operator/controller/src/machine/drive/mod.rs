@@ -262,7 +262,8 @@ impl<'a> Driver<'a> {
                 {
                     error.message = format!("there is no image {image} ({error})");
                 }
-                if error.kind == ErrorKind::Ambiguous {
+                // Where a create takes several calls, a later one may find the VM not yet ready.
+                if let ErrorKind::Ambiguous | ErrorKind::StateChanged = error.kind {
                     self.record.unanswered_create = Some(self.cx.now());
                 }
                 match error.kind {
@@ -341,7 +342,7 @@ impl<'a> Driver<'a> {
     async fn renew(&mut self) -> Taken {
         self.seen.renewal_tried = true;
         match self.account.vendor.renew(self.vm(), LEASE).await {
-            Err(error) if error.kind == ErrorKind::LeaseCapped => {}
+            Err(error) if error.kind == ErrorKind::LeaseCapped => self.seen.lease_is_capped = true,
             renewed => self.note_vm(self.check(renewed)?),
         }
         Ok(())
@@ -382,6 +383,9 @@ impl<'a> Driver<'a> {
             boot,
             ..self.resolve().await?.config.clone()
         };
+        // An edit reaches a VM that exists without being admitted anew.
+        let ports = config.services.iter().filter_map(|service| service.port);
+        self.check(self.goal.vendor.admit_ports(ports))?;
         if let Some(checkout) = &mut config.checkout {
             checkout.only_if_empty = self.goal.vendor.keeps_only_workspace && !self.is_fresh();
         }

@@ -16,7 +16,10 @@ on!(tests simulated at("blaxel") [
     it_is_held_awake_after_every_kind_of_sleep,
     a_golden_holds_no_memory_and_a_lost_fork_is_finished,
 ]);
-on!(tests light light_at("blaxel") [a_forced_expiry_is_refused_until_accepted_and_then_shown]);
+on!(tests light light_at("blaxel") [
+    a_forced_expiry_is_refused_until_accepted_and_then_shown,
+    no_preview_leads_to_the_vendors_own_api,
+]);
 
 async fn it_is_held_awake_after_every_kind_of_sleep(world: &World) -> Result<()> {
     world.image_environment("").await?;
@@ -76,4 +79,17 @@ async fn a_forced_expiry_is_refused_until_accepted_and_then_shown(world: &World)
 
     sim.age(&ready.vm_id.unwrap(), week).await?;
     world.reason::<Workspace>("alice", Reason::VmLost).await.map(drop)
+}
+
+async fn no_preview_leads_to_the_vendors_own_api(world: &World) -> Result<()> {
+    world.image_environment("").await?;
+    world.ready_workspace("alice", "").await?;
+    world.image_environment("services: [{name: web, run: serve, port: 8080}]").await?;
+    world.workspace("bob", "").await?;
+    for name in ["alice", "bob"] {
+        let refused = world.reason::<Workspace>(name, Reason::Unsupported).await?;
+        assert!(message(&refused.summary).contains("port 8080"), "{refused:?}");
+    }
+    assert_eq!(world.site.vms().await?.len(), 1);
+    Ok(())
 }
