@@ -46,7 +46,7 @@ pub fn visit_tenants(cx: &Context, namespace: Option<&str>) {
 /// For a VM that a list shows to have changed.
 pub fn visit_owner(cx: &Context, owner: &Owner) {
     fn visit<K: Watched>(cache: &Cache<K>, owner: &Owner) {
-        cache.get(&owner.namespace, &owner.name).inspect(|object| cache.visit(object));
+        cache.get(&owner.namespace, &owner.name).inspect(|object| cache.visit_in_turn(object));
     }
     match owner.kind {
         OwnerKind::Workspace => visit(&cx.workspaces, owner),
@@ -154,6 +154,10 @@ impl Watched for Environment {
 impl Watched for Workspace {
     fn cache(cx: &Context) -> &Cache<Self> {
         &cx.workspaces
+    }
+
+    fn is_settled(&self) -> bool {
+        self.is_ready()
     }
 
     fn is_up(&self) -> bool {

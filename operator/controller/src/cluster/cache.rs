@@ -17,7 +17,7 @@ use kube::runtime::{WatchStreamExt, reflector};
 use kube::{Api, Resource, ResourceExt};
 use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
-use tokio::sync::oneshot;
+use tokio::sync::{Notify, oneshot};
 use tokio::task::JoinSet;
 
 use super::{Stored, Watched};
@@ -29,6 +29,10 @@ pub struct Cache<K: Watched> {
     /// Leads to the kind's controller, once that runs. It starts by visiting every object.
     queue: Mutex<Option<mpsc::UnboundedSender<ObjectRef<K>>>>,
     unhurried: Mutex<HashSet<ObjectRef<K>>>,
+    /// Settled objects that are due a pass. Queued all at once, thousands would each take a task,
+    /// and keep a new object waiting behind them.
+    backlog: Mutex<HashSet<ObjectRef<K>>>,
+    has_backlog: Notify,
 }
 
 /// An object's creation, update or deletion.
@@ -58,6 +62,8 @@ impl<K: Watched> Cache<K> {
             writer: Mutex::new(writer),
             queue: Mutex::default(),
             unhurried: Mutex::default(),
+            backlog: Mutex::default(),
+            has_backlog: Notify::new(),
         }
     }
 
@@ -84,7 +90,27 @@ impl<K: Watched> Cache<K> {
     }
 
     pub fn visit_all(&self, wanted: impl Fn(&K) -> bool) {
-        self.filter(wanted).iter().for_each(|object| self.visit(object));
+        self.filter(wanted).iter().for_each(|object| self.visit_in_turn(object));
+    }
+
+    /// Asks for a pass, behind those over any objects that someone is waiting for.
+    pub fn visit_in_turn(&self, object: &K) {
+        if !object.is_settled() {
+            return self.visit(object);
+        }
+        self.backlog.lock().insert(key(object));
+        self.has_backlog.notify_one();
+    }
+
+    /// Waits for a backlog, and queues some of it.
+    pub(super) async fn release_backlog(&self, at_most: usize) {
+        self.has_backlog.notified().await;
+        let mut backlog = self.backlog.lock();
+        backlog.extract_if(|_| true).take(at_most).for_each(|key| self.enqueue(key));
+        match backlog.is_empty() {
+            true => backlog.shrink_to_fit(),
+            false => self.has_backlog.notify_one(),
+        }
     }
 
     /// Asks for a pass within a few seconds, so that a thousand changes to a count cost one write.

@@ -92,7 +92,15 @@ pub async fn control<K: Kind>(cx: Arc<Context>) {
             K::cache(&controller.cx).flush_unhurried();
         }
     };
-    tokio::select! { () = passes => (), () = flushes => () }
+    let releases = async {
+        loop {
+            K::cache(&controller.cx).release_backlog(2 * TURNS).await;
+            // Those get in line for their turns, and then this waits behind them.
+            tokio::time::sleep(Duration::from_millis(1)).await;
+            Turn::wait(&controller.turns).await;
+        }
+    };
+    tokio::select! { () = passes => (), () = flushes => (), () = releases => () }
 }
 
 impl<K: Kind> Controller<K> {

@@ -54,6 +54,11 @@ pub trait Watched:
     /// Queues whatever a change to one of these bears upon.
     fn changed(cx: &Context, change: &Change<Self>);
 
+    /// Whether nobody is waiting for it. This matters only for a kind that comes in thousands.
+    fn is_settled(&self) -> bool {
+        false
+    }
+
     /// Whether it has a VM that is booted and running. The time taken to become so is measured.
     fn is_up(&self) -> bool {
         false
