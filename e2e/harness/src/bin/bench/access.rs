@@ -77,7 +77,7 @@ impl Desk<'_> {
         let mut command = self.cluster.command(program);
         command
             .env("PATH", path)
-            .env("XDG_CACHE_HOME", self.cache())
+            .env("KUBECACHEDIR", self.cache())
             .env("DOCKER_HOST", self.site.engine().endpoint());
         let output = command.args(args).current_dir(&self.scratch).output().await?;
         ensure!(output.status.success(), "{args:?}: {}", String::from_utf8_lossy(&output.stderr));
