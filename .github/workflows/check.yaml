@@ -19,7 +19,7 @@ jobs:
     steps:
       - uses: actions/checkout@v4
         with: {persist-credentials: false}
-      - run: rustup toolchain install 1.95 --component clippy,rustfmt && rustup default 1.95
+      - run: rustup toolchain install 1.100 --component clippy,rustfmt && rustup default 1.100
       # Root may start a kubelet, and the namespaces that guests run in.
       - run: sudo --preserve-env env "PATH=$PATH" .ci/run
 
@@ -30,4 +30,4 @@ jobs:
       - uses: actions/checkout@v4
         with: {persist-credentials: false}
       - uses: EmbarkStudios/cargo-deny-action@v2
-        with: {rust-version: "1.95", command: check advisories}
+        with: {rust-version: "1.100", command: check advisories}

@@ -28,7 +28,7 @@ const first = await Sandbox.create("base", {
   timeoutMs: 600_000,
   metadata: { suite: "sdk/a b" },
   envs: { GREETING: "hello" },
-  lifecycle: { onTimeout: { action: "pause", keepMemory: false } },
+  lifecycle: { onTimeout: { action: "pause", mode: "filesystem" } },
 });
 assert.equal(await shell(first, "echo $GREETING"), "hello\n");
 await assert.rejects(
@@ -54,12 +54,12 @@ assert.deepEqual([info.network?.rules, info.lifecycle?.onTimeout], [rules, "paus
 // Pause, with memory and without.
 const sleepers = "grep -las '^sleep.600' /proc/[0-9]*/cmdline | wc -l";
 await shell(first, `sleep 600 >/dev/null 2>&1 & until [ $(${sleepers}) = 1 ]; do :; done`);
-for (const keepMemory of [true, false]) {
-  assert(await first.pause({ keepMemory }));
+for (const mode of /** @type {const} */ (["full", "filesystem"])) {
+  assert(await first.pause({ mode }));
   assert(!(await first.pause()));
   assert.equal((await first.getInfo()).state, "paused");
   await assert.rejects(first.setTimeout(60_000), SandboxNotFoundError);
-  assert.equal(await shell(await first.connect(), sleepers), keepMemory ? "1\n" : "0\n");
+  assert.equal(await shell(await first.connect(), sleepers), mode === "full" ? "1\n" : "0\n");
 }
 
 // A sandbox made from a snapshot has its disk and none of its config.

@@ -15,7 +15,7 @@ async fn drive(vendor: &str) {
     node.arg(folder.join(format!("{vendor}.js"))).kill_on_drop(true);
     node.env("SIM_ORIGIN", sim.url()).env("VERCEL_TELEMETRY_DISABLED", "1");
     let output = tokio::time::timeout(Duration::from_mins(3), node.output()).await.unwrap();
-    let output = output.expect("this test needs Node.js 20 or later");
+    let output = output.expect("this test needs Node.js 26 or later");
 
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     assert!(!sim.calls().await.unwrap().is_empty());

@@ -36,7 +36,7 @@ async fn the_python_backend_hands_out_a_preview(world: &World) -> Result<()> {
 
 async fn the_typescript_backend_hands_out_a_preview(world: &World) -> Result<()> {
     let node = provide("node").await?;
-    hands_out_a_preview(world, &node, "backend-typescript", &["--import=tsx", "backend.ts"]).await
+    hands_out_a_preview(world, &node, "backend-typescript", &["backend.ts"]).await
 }
 
 async fn hands_out_a_preview(
