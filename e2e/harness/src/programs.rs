@@ -45,10 +45,11 @@ pub fn simulator(vendor: &str, args: &[&str]) -> Result<Simulator> {
     Simulator::start(&built("sandyard-sim")?, vendor, args)
 }
 
+/// Where cargo puts the binaries. A test's own is some folders further down.
 fn build_dir() -> Result<PathBuf> {
     let program = env::current_exe()?;
-    let dir = program.ancestors().skip(1).find(|dir| !dir.ends_with("deps"));
-    Ok(dir.context("the running program is in no folder")?.to_owned())
+    let dir = program.ancestors().find(|dir| dir.join("sandyard").is_file());
+    Ok(dir.context("the operator has not been built; run `cargo build --workspace`")?.to_owned())
 }
 
 fn existing(path: PathBuf, command: &str) -> Result<PathBuf> {

@@ -5,7 +5,6 @@ use std::fs::{self, File};
 use std::io::Write;
 use std::net::TcpStream;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::process::Command;
 use std::sync::mpsc;
@@ -17,6 +16,7 @@ use sandyard_protocol::user::Progress;
 use secrecy::ExposeSecret;
 use tempfile::TempDir;
 use walkdir::WalkDir;
+use walkdir::os::unix::MetadataExt;
 
 use crate::agent::{AUDIENCE, Agent, key, running, token};
 use crate::files::{assert_fails, call};
