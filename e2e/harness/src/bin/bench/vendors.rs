@@ -9,10 +9,12 @@ use sandyard_git_server::GitServer;
 use sandyard_sim::{Effect, Fault, Op};
 
 use crate::rig::Rig;
+use crate::scale::SETTLING;
 use crate::{Row, median};
 
 const WORKSPACES: usize = 1000;
-const SAMPLES: usize = 51;
+/// Each uses up one of the connections that a burst has left open, and a new one is slow.
+const SAMPLES: usize = 21;
 
 pub async fn measure() -> Result<Vec<Row>> {
     let rig = Rig::start().await?;
@@ -40,6 +42,8 @@ pub async fn measure() -> Result<Vec<Row>> {
     }
 
     let [(living, _), (dead, site), ..] = &sites[..] else { unreachable!("there are several") };
+    rig.workspaces(living, 100).await?;
+    tokio::time::sleep(SETTLING).await;
     let alone = latency_ms(&rig, living).await?;
     site.sim().fault(Fault { op: None, ..Fault::always(Op::Get, Effect::Hang) }).await?;
     // None of these becomes Ready. The pause lets them all reach the vendor.
