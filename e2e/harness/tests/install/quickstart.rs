@@ -54,5 +54,5 @@ pub async fn exec(
     let cache = TempDir::new()?;
     let mut plugin = cluster.command(plugin);
     plugin.args(["-n", NAMESPACE, "exec", workspace, "--", "sh", "-c", script]);
-    output(plugin.env("XDG_CACHE_HOME", cache.path())).await
+    output(plugin.env("KUBECACHEDIR", cache.path())).await
 }
