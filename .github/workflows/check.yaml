@@ -20,6 +20,12 @@ jobs:
       - uses: actions/checkout@v4
         with: {persist-credentials: false}
       - run: rustup toolchain install 1.100 --component clippy,rustfmt && rustup default 1.100
+      - uses: actions/setup-node@v4
+        with: {node-version: "26"}
+      - uses: actions/setup-python@v5
+        with: {python-version-file: .python-version}
+      - uses: actions/setup-go@v5
+        with: {go-version-file: e2e/kstatus/go.mod, cache: false}
       # Root may start a kubelet, and the namespaces that guests run in.
       - run: sudo --preserve-env env "PATH=$PATH" .ci/run
 
